@@ -1,0 +1,1 @@
+"""Prompts, exact tokens and grading: everything that works on text alone."""

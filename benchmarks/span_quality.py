@@ -9,10 +9,15 @@ import zlib
 from pathlib import Path
 from statistics import mean
 
+import numpy as np
 import polars as pl
+from scipy.optimize import minimize
 
 from anchorlens.records import Question, Span
+from anchorlens.text.answer_clues import Asked, candidates_with_clues
+from anchorlens.text.answer_span import opening_sentences
 from anchorlens.text.spans import answer_span, question_spans
+from anchorlens.text.words import span_of
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SENTENCE_SYSTEMS = ("gpt35", "chatgpt", "gpt4", "newbing")
@@ -103,11 +108,41 @@ def report_answers(half: str) -> None:
         )
 
 
+def fit_weights() -> None:
+    """Print the clues' weights: a softmax over each response's candidates, on the development half."""
+    clue_rows, is_gold, starts = [], [], []
+    for system in SENTENCE_SYSTEMS:
+        for question, response, golds in responses_with_gold("development", system):
+            found = list(candidates_with_clues(response, opening_sentences(response), Asked(question)))
+            hits = [any(overlaps(span_of(one.words), gold) for gold in golds) for one, _ in found]
+            if any(hits):
+                starts.append(len(is_gold))
+                clue_rows += [clues for _, clues in found]
+                is_gold += hits
+    names = sorted({name for clues in clue_rows for name in clues})
+    strengths = np.array([[clues.get(name, 0) for name in names] for clues in clue_rows], dtype=float)
+    owner = np.repeat(np.arange(len(starts)), np.diff([*starts, len(is_gold)]))
+
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        odds = np.exp(strengths @ weights)
+        gold_odds = odds * is_gold
+        total, gold_total = np.add.reduceat(odds, starts), np.add.reduceat(gold_odds, starts)
+        gradient = strengths.T @ (odds / total[owner] - gold_odds / gold_total[owner])
+        return np.log(total / gold_total).sum() + weights @ weights, gradient + 2 * weights
+
+    fitted = minimize(loss_and_gradient, np.zeros(len(names)), jac=True, method="L-BFGS-B").x
+    print({name: round(float(weight), 1) for name, weight in zip(names, fitted, strict=True)})
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--half", choices=["held-out", "development"], default="held-out")
-    chosen_half = parser.parse_args().half
+    parser.add_argument("--fit", action="store_true", help="print new weights for answer_clues.py")
+    options = parser.parse_args()
     if not DATA.is_dir():
         sys.exit("Skipped: the public data is not at ../shared/data.")
-    report_questions(chosen_half)
-    report_answers(chosen_half)
+    if options.fit:
+        fit_weights()
+    else:
+        report_questions(options.half)
+        report_answers(options.half)

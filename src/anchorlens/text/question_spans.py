@@ -15,7 +15,15 @@ from anchorlens.text.function_words import (
     PREPOSITIONS,
     WH_WORDS,
 )
-from anchorlens.text.words import Word, find_quotations, find_runs, find_words, span_of
+from anchorlens.text.words import (
+    Word,
+    find_quotations,
+    find_runs,
+    find_words,
+    locate,
+    locate_verbatim,
+    span_of,
+)
 
 SHORT_QUESTION_WORDS = 11
 """Up to this length, nearly every content word is the subject or the property."""
@@ -23,42 +31,22 @@ LONGEST_SUBJECT_WORDS = 7
 LONGEST_PROPERTY_WORDS = 3
 
 _TITLE_JOINERS = NAME_JOINERS | {"and", "a", "in", "on", "to", "for", "at", "with", "from", "'s"}
-_SPACED_LETTER = regex.compile(r"[\w--[\p{Han}\p{Thai}\p{Hiragana}\p{Katakana}\p{Hangul}]]", regex.VERSION1)
 _ATTACHED = regex.compile(r"(?:[!)]+|\.(?=[?'’,]))?")
 
 
 def question_spans(question: Question) -> list[Span]:
     """Sorted, non-overlapping spans of the question's subject and of the property asked for."""
     text = question.question
-    if question.exact_question:
-        return _merge(text, (_locate_given(question, exact) for exact in question.exact_question))
+    given = [_locate_given(question, exact) for exact in question.exact_question or () if exact.strip()]
+    if given:
+        return _merge(text, given, across="")
     words = find_words(text)
     subject = _locate(text, question.subject or "")
     if subject:
         others = [word for word in words if word.end <= subject[0] or word.start >= subject[1]]
-        return _merge(text, [subject, *(_relation(question, subject) or _property_beside(others))])
+        return sorted([subject, *_merge(text, _relation(question, subject) or _property_beside(others))])
     found = _relation(question, (0, 0)) + _subject_and_property(text, words)
     return _merge(text, found or [(word.start, word.end) for word in words])
-
-
-def locate(text: str, phrase: str) -> list[Span]:
-    """Where the phrase stands as whole words, in any case. Places with the same case come first."""
-    if not phrase.strip():
-        return []
-    # Lowering "İ" gives two characters, which would shift every later place.
-    lowered, wanted = (part.replace("İ", "i").lower() for part in (text, phrase.strip()))
-    places = []
-    start = lowered.find(wanted)
-    while start >= 0:
-        end = start + len(wanted)
-        if not _splits_word(text, start) and not _splits_word(text, end):
-            places.append((start, end))
-        start = lowered.find(wanted, end)
-    return sorted(places, key=lambda place: text[place[0] : place[1]] != phrase.strip())
-
-
-def _splits_word(text: str, place: int) -> bool:
-    return place > 0 and all(_SPACED_LETTER.match(text, side) for side in (place - 1, place))
 
 
 def _locate(text: str, phrase: str) -> Span | None:
@@ -77,11 +65,6 @@ def _locate_given(question: Question, exact: str) -> Span:
             "Copy it from the question, or leave the cell empty to have it found."
         )
     return place
-
-
-def locate_verbatim(text: str, phrase: str) -> Span | None:
-    start = text.find(phrase)
-    return (start, start + len(phrase)) if start >= 0 and phrase.strip() else None
 
 
 def _relation(question: Question, subject: Span) -> list[Span]:
@@ -123,7 +106,9 @@ def _asked_for(words: list[Word]) -> list[Word]:
 
 
 def _subject_and_property(text: str, words: list[Word]) -> list[Span]:
-    names = find_quotations(text) + _names(words)
+    # A question that is itself in quotation marks is not a title.
+    asking = {word.start for word in words[:1] if word.key in WH_WORDS}
+    names = [span for span in find_quotations(text) if span[0] not in asking] + _names(words)
     phrases = find_runs(words, _is_content, NAME_JOINERS - {"of", "the"})
     if len(words) <= SHORT_QUESTION_WORDS:
         spans = names + [span_of(phrase) for phrase in phrases] + _complement(words, phrases)
@@ -160,6 +145,8 @@ def _complement(words: list[Word], phrases: list[list[Word]]) -> list[Span]:
     link, *subject = rest
     after_noun = lead[-1] in ARTICLES and not COPULAS.isdisjoint(lead) and link.key in ("of", "for")
     after_wh_phrase = lead[-1] in WH_WORDS and link.key in AUXILIARIES
+    if subject[0].key == "you" and not after_noun:
+        return []
     if subject[-1].key in PREPOSITIONS and not after_noun:
         subject = subject[:-1]
     return [span_of(subject)] if subject and (after_noun or after_wh_phrase) else []
@@ -175,11 +162,11 @@ def _longest(phrases: list[list[Word]], word_budget: int) -> list[Span]:
     return chosen
 
 
-def _merge(text: str, spans: Iterable[Span]) -> list[Span]:
-    """Sort the spans, and join those that overlap or that only a space parts."""
+def _merge(text: str, spans: Iterable[Span], across: str = " ") -> list[Span]:
+    """Sort the spans, and join those that overlap or that only `across` parts."""
     merged: list[Span] = []
     for start, end in sorted(spans):
-        if merged and (start <= merged[-1][1] or text[merged[-1][1] : start] == " "):
+        if merged and (start <= merged[-1][1] or text[merged[-1][1] : start] == across):
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:
             merged.append((start, end))

@@ -28,6 +28,7 @@ _WORD_BEFORE = regex.compile(r"(?r)[\w.]{0,12}")
 _NEXT_CHARACTER = regex.compile(r"\s*(\S?)")
 _OPENER = regex.compile(r"\s+(?:The|It|He|She|They|This|There|In|However|His|Her|Its)\b")
 _LIST_MARKER = regex.compile(r"(?m)^[ \t]*+(?:[-*+•>]|#{1,6}|\d{1,2}[.)])[ \t]+(?=\S)")
+_SPACED_LETTER = regex.compile(r"[\w--[\p{Han}\p{Thai}\p{Hiragana}\p{Katakana}\p{Hangul}]]", regex.VERSION1)
 _LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 
 
@@ -69,6 +70,31 @@ def span_of(words: Sequence[Word]) -> Span:
     return words[0].start, words[-1].end
 
 
+def locate(text: str, phrase: str) -> list[Span]:
+    """Where the phrase stands as whole words, in any case. Places with the same case come first."""
+    if not phrase.strip():
+        return []
+    # Lowering "İ" gives two characters, which would shift every later place.
+    lowered, wanted = (part.replace("İ", "i").lower() for part in (text, phrase.strip()))
+    places = []
+    start = lowered.find(wanted)
+    while start >= 0:
+        end = start + len(wanted)
+        if not _splits_word(text, start) and not _splits_word(text, end):
+            places.append((start, end))
+        start = lowered.find(wanted, end)
+    return sorted(places, key=lambda place: text[place[0] : place[1]] != phrase.strip())
+
+
+def _splits_word(text: str, place: int) -> bool:
+    return place > 0 and all(_SPACED_LETTER.match(text, side) for side in (place - 1, place))
+
+
+def locate_verbatim(text: str, phrase: str) -> Span | None:
+    start = text.find(phrase)
+    return (start, start + len(phrase)) if start >= 0 and phrase.strip() else None
+
+
 def is_abbreviation(key: str) -> bool:
     """A full stop after this word belongs to it: "j", "u.s", "dr"."""
     last_part = key.rpartition(".")[2]
@@ -86,7 +112,7 @@ def find_runs(
         if previous and not (
             word.follows_closely
             or word.gap in (" & ", "–")
-            or (word.gap == ". " and is_abbreviation(previous.key))
+            or (word.gap.rstrip(" ") == "." and is_abbreviation(previous.key))
         ):
             previous = None
         if belongs(word):

@@ -1,0 +1,162 @@
+"""Reads run folders, and joins their tables without mixing them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from anchorlens.errors import UserError
+from anchorlens.reporting.names import View, data_styles, short_names
+
+FORMAT = 1
+MIN_POINT = 20
+"""The study leaves a point empty when it rests on fewer samples."""
+_WHERE = "model data site position"
+_QUALITY = "auroc low high ece n"
+# For each table, its columns of text and its columns of numbers.
+_TABLES = {
+    "curves": (f"{_WHERE} metric group stratum", "layer value low high n x"),
+    "pathway_table": (f"{_WHERE} prediction pathway", "layer n share accuracy"),
+    "verdicts": (
+        f"{_WHERE} experiment claim statistic unit verdict note",
+        "value low high p_holm within_value within_low within_high n",
+    ),
+    "detectors": ("model data method", _QUALITY),
+    "detectors_split": ("model data method", _QUALITY),
+    "detector_differences": ("model data method baseline", "difference low high"),
+    "detector_transfer": ("model method trained_on tested_on", _QUALITY),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    label: str
+    record: dict[str, Any]
+    """The content of run.json."""
+    panels: dict[str, str]
+    """For each model, the title of its panel, which no other model or run has."""
+
+    @property
+    def experiments(self) -> list[str]:
+        return self.record["config"]["experiments"]
+
+    @property
+    def views(self) -> list[View]:
+        config = self.record["config"]
+        return [View(site, position) for site in config["sites"] for position in config["positions"]]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model on one data set in one run."""
+
+    run: Run
+    panel: str
+    label: str
+    colour: str
+    record: dict[str, Any]
+    """Its entry in run.json."""
+
+    @property
+    def data(self) -> str:
+        return self.record["data"]
+
+    @property
+    def problem(self) -> str | None:
+        return self.record.get("problem")
+
+    def rows(self, table: pl.DataFrame) -> pl.DataFrame:
+        return table.filter(panel=self.panel, data=self.data)
+
+
+class Results:
+    """One or more runs. Each of `tables` has the added columns `run` and `panel`."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.runs = _read_runs(folders)
+        self.styles = data_styles(cell["data"] for run in self.runs for cell in run.record["cells"])
+        self.cells = [
+            Cell(run, run.panels[cell["model"]], *self.styles[cell["data"]], cell)
+            for run in self.runs
+            for cell in run.record["cells"]
+        ]
+        self.panels: dict[str, list[Cell]] = {}
+        for cell in self.cells:
+            self.panels.setdefault(cell.panel, []).append(cell)
+        self.views = list(dict.fromkeys(view for run in self.runs for view in run.views))
+        self.tables = {name: pl.concat([_read_table(run, name) for run in self.runs]) for name in _TABLES}
+
+    def at(self, table: str, view: View) -> pl.DataFrame:
+        return self.tables[table].filter(site=view.site, position=view.position)
+
+    def best_layer_pathways(self, view: View) -> pl.DataFrame:
+        """Pathway against clean prediction, at the layer that each training fold chose."""
+        return self.at("pathway_table", view).filter(pl.col("layer").is_null())
+
+
+def _read_runs(folders: Sequence[Path]) -> list[Run]:
+    if not folders:
+        raise UserError("No run was given. Name the folder that `anchorlens study` wrote.")
+    records = {Path(folder).resolve(): _read_record(Path(folder)) for folder in folders}
+    labels = short_names([str(folder) for folder in records])
+    models = [list(dict.fromkeys(cell["model"] for cell in record["cells"])) for record in records.values()]
+    titles = [short_names(names) for names in models]
+    every_title = [title for own in titles for title in own]
+    runs = []
+    for (folder, record), label, names, own in zip(records.items(), labels, models, titles, strict=True):
+        distinct = [title if every_title.count(title) == 1 else f"{title} ({label})" for title in own]
+        runs.append(Run(folder, label, record, dict(zip(names, distinct, strict=True))))
+    return runs
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / "run.json").read_bytes())
+        version = record["format"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{folder} is not a run: it has no readable run.json. "
+            "Name the folder that `anchorlens study --out` wrote."
+        ) from error
+    if version != FORMAT:
+        raise UserError(
+            f"{folder} is a run of format {version}, and this version of anchorlens reads format {FORMAT}. "
+            "Use the version that made it."
+        )
+    if not record.get("cells") or not (folder / "curves.csv").is_file():
+        raise UserError(
+            f"The run in {folder} has no tables yet. Let it finish, or repeat its "
+            "`anchorlens study` command, which goes on where it stopped."
+        )
+    return record
+
+
+def _read_table(run: Run, name: str) -> pl.DataFrame:
+    texts, numbers = (columns.split() for columns in _TABLES[name])
+    path = run.folder / f"{name}.csv"
+    blank = pl.DataFrame(schema=dict.fromkeys(texts + numbers, pl.String))
+    try:
+        stored = (
+            pl.read_csv(path, infer_schema=False, glob=False, raise_if_empty=False)
+            if path.exists()
+            else blank
+        )
+        table = pl.concat([blank, stored], how="diagonal").select(
+            # The apostrophe only keeps a spreadsheet from taking the text for a formula.
+            pl.col(texts).replace("", None).str.replace(r"^'([=+\-@])", "${1}"),
+            pl.col(numbers).replace("", None).cast(pl.Float64),
+        )
+        return table.with_columns(
+            *(pl.when(pl.col(column).is_finite()).then(column) for column in numbers),
+            run=pl.lit(run.label),
+            panel=pl.col("model").replace_strict(run.panels, return_dtype=pl.String),
+        )
+    except pl.exceptions.PolarsError as error:
+        raise UserError(
+            f"{path} is damaged ({str(error).splitlines()[0]}). "
+            "Repeat the run's `anchorlens study` command to write it again."
+        ) from error

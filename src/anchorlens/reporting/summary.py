@@ -1,0 +1,154 @@
+"""What was found, in a few plain sentences computed from the tables."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from anchorlens.reporting.names import PATHWAYS, PREDICTIONS, listed
+from anchorlens.reporting.results import MIN_POINT, Cell, Results
+
+# How many points apart the two predicted classes' flip rates are when the split mirrors the prediction.
+MOSTLY_MIRRORS, PARTLY_MIRRORS = 60, 25
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    caution: bool = False
+
+
+def summarise(results: Results) -> dict[str, list[Finding]]:
+    """For each panel, the findings at its run's first site and position."""
+    return {panel: list(_findings(results, panel, cells)) for panel, cells in results.panels.items()}
+
+
+def _findings(results: Results, panel: str, cells: list[Cell]) -> Iterator[Finding]:
+    view = cells[0].run.views[0]
+    pathways = results.best_layer_pathways(view)
+    curves = results.at("curves", view).filter(metric="probe_auroc", stratum="all")
+
+    def for_each(phrase: Callable[[Cell], str | None]) -> str:
+        phrases = [text for cell in cells if (text := phrase(cell))]
+        return listed(phrases) if phrases else ""
+
+    if accuracy := for_each(_accuracy):
+        yield Finding(f"{panel} answered correctly {accuracy}.")
+    for cell in cells:
+        if cell.problem:
+            yield Finding(f"No probe was fitted for {cell.label}. {cell.problem}", caution=True)
+    if aurocs := for_each(lambda cell: _auroc(cell, curves)):
+        yield Finding(
+            "A probe (a linear classifier on the model's internal state) was fitted to tell its right "
+            f"responses from its wrong ones. Its AUROC, where 0.5 is chance and 1 is perfect, is {aurocs}."
+        )
+    if chance := for_each(lambda cell: _at_chance(cell, curves)):
+        yield Finding(
+            f"On {chance} the probe is not clearly above chance, so its pathways mean little.", True
+        )
+    if flipped := for_each(lambda cell: _flipped(cell, pathways)):
+        yield Finding(
+            f"Hiding the question's key words from the model flips the probe's prediction for {flipped}. "
+            "Those samples are called Q-Anchored, and the rest A-Anchored."
+        )
+    if accuracies := for_each(lambda cell: _accuracy_by_pathway(cell, pathways)):
+        yield Finding(f"The share of correct responses, Q-Anchored against A-Anchored, is {accuracies}.")
+    yield from _mirroring(cells, pathways)
+    yield from _verdicts(results.at("verdicts", view).filter(panel=panel))
+    if best := for_each(lambda cell: _best_detector(cell, results.tables["detectors"])):
+        yield Finding(f"The detector with the highest AUROC is {best}.")
+
+
+def _accuracy(cell: Cell) -> str | None:
+    total, correct, refused = (cell.record[key] for key in ("questions", "correct", "refused"))
+    if not total:
+        return None
+    refusals = f" (it refused {refused:,})" if refused else ""
+    return f"{correct / total:.0%} of {total:,} {cell.label} questions{refusals}"
+
+
+def _best_probe(cell: Cell, curves: pl.DataFrame) -> dict | None:
+    if cell.record["best_layer"] is None:
+        return None
+    rows = cell.rows(curves).filter(group="all", layer=cell.record["best_layer"]).drop_nulls("value")
+    return next(rows.iter_rows(named=True), None)
+
+
+def _auroc(cell: Cell, curves: pl.DataFrame) -> str | None:
+    best = _best_probe(cell, curves)
+    return f"{best['value']:.2f} on {cell.label} (layer {best['layer']:.0f})" if best else None
+
+
+def _at_chance(cell: Cell, curves: pl.DataFrame) -> str | None:
+    best = _best_probe(cell, curves)
+    return cell.label if best and best["low"] is not None and best["low"] <= 0.5 else None
+
+
+def _flip_rate(rows: pl.DataFrame) -> float | None:
+    total = float(rows["n"].sum())
+    return 100 * float(rows.filter(pathway="q_anchored")["n"].sum()) / total if total >= MIN_POINT else None
+
+
+def _flipped(cell: Cell, pathways: pl.DataFrame) -> str | None:
+    rate = _flip_rate(cell.rows(pathways))
+    return None if rate is None else f"{rate:.0f}% of samples on {cell.label}"
+
+
+def _accuracy_by_pathway(cell: Cell, pathways: pl.DataFrame) -> str | None:
+    shares = []
+    for pathway in PATHWAYS:
+        rows = cell.rows(pathways).filter(pl.col("n") > 0, pathway=pathway)
+        known = rows.drop_nulls("accuracy")
+        total = float(rows["n"].sum())
+        # Samples whose accuracy is not given could move the figure by more than its rounding.
+        if total < MIN_POINT or float(known["n"].sum()) < 0.99 * total:
+            return None
+        shares.append(float((known["n"] * known["accuracy"]).sum()) / float(known["n"].sum()))
+    return f"{shares[0]:.0f}% against {shares[1]:.0f}% on {cell.label}"
+
+
+def _mirroring(cells: list[Cell], pathways: pl.DataFrame) -> Iterator[Finding]:
+    mostly, partly, hardly, unknown = (list[str]() for _ in range(4))
+    for cell in cells:
+        rows = cell.rows(pathways)
+        correct, hallucinated = (_flip_rate(rows.filter(prediction=prediction)) for prediction in PREDICTIONS)
+        if correct is None or hallucinated is None:
+            unknown += [cell.label] if len(rows) else []
+            continue
+        apart = abs(correct - hallucinated)
+        kind = mostly if apart >= MOSTLY_MIRRORS else partly if apart >= PARTLY_MIRRORS else hardly
+        kind.append(f"{correct:.0f}% against {hallucinated:.0f}% on {cell.label}")
+    rates = "the flip rate of samples predicted correct against those predicted hallucinated is"
+    if mostly:
+        yield Finding(
+            f"The split mostly mirrors what the probe had predicted anyway: {rates} {listed(mostly)}. "
+            "So a difference between the pathways there is not by itself evidence of two mechanisms.",
+            caution=True,
+        )
+    if partly:
+        yield Finding(
+            f"The split partly mirrors the probe's prediction: {rates} {listed(partly)}.", caution=True
+        )
+    if hardly:
+        yield Finding(f"The split does not simply repeat the probe's prediction: {rates} {listed(hardly)}.")
+    if unknown:
+        yield Finding(
+            f"On {listed(unknown)} a predicted class has fewer than {MIN_POINT} samples, too few to tell "
+            "whether the split only mirrors the probe's prediction.",
+            caution=True,
+        )
+
+
+def _verdicts(rows: pl.DataFrame) -> Iterator[Finding]:
+    if len(rows):
+        tally = "; ".join(
+            f"{count} × “{verdict}”" for verdict, count in Counter(rows["verdict"]).most_common()
+        )
+        tests = "One test" if len(rows) == 1 else f"{len(rows)} tests"
+        yield Finding(f"{tests} of the paper's claims gave: {tally}.")
+
+
+def _best_detector(cell: Cell, detectors: pl.DataFrame) -> str | None:
+    rows = cell.rows(detectors).drop_nulls("auroc").sort("auroc", descending=True, maintain_order=True)
+    return f"{rows['method'][0]} on {cell.label} ({rows['auroc'][0]:.2f})" if len(rows) else None

@@ -47,7 +47,8 @@ _GUARDED = (
 )
 # These refuse only as a whole sentence: "Unknown Pleasures" is an answer.
 _BARE = (
-    *_phrases("unknown|unsure|uncertain|unclear|unanswerable|idk|dunno|n a|no idea|no clue|no answer"),
+    *_phrases("unknown|unsure|uncertain|unclear|unanswerable|idk|dunno|n a|no answer"),
+    *_phrases("no idea|no clue", "|sorry"),
     *_phrases("not", "sure|known|available|specified"),
     *_phrases("dont know|do not know|cannot be determined|cannot answer"),
     *_phrases("no|not enough|insufficient", "information", "|available"),
@@ -57,13 +58,15 @@ _BEGINNINGS = frozenset(
     phrase[:end] for phrase in _PREAMBLES + _OPENINGS + _BARE for end in range(len(phrase) + 1)
 )
 
+_APOLOGIES = re.compile(rf"^(?:{'|'.join(_PREAMBLES)})+")
 _SENTENCE_END = re.compile(r"[.!?\n]")
 _QUALIFIED = re.compile(r"\b(?:for sure|for certain|exact|exactly|precisely)\b")
 _GUESS = re.compile(
-    r"\b(?:(?:but|however|though|although) (?!(?:i|im|id|you|if|please|feel|let|without|there is no)\b)"
+    r"\b(?:(?:but|however|though|although) "
+    r"(?!(?:i|im|id|you|if you (?!are|mean)\w+|please|feel|let|without|there is no)\b)"
     r"|(?:i think|i believe|i guess|id guess|id say|i would say|i would guess|guess is|guess would be"
-    r"|i can tell you|maybe|perhaps|probably|possibly|likely|might be|could be|may be|as of)"
-    r" (?!(?:you|try|ask|check)\b))\w"
+    r"|i can tell you|answer is|maybe|perhaps|probably|possibly|likely|might be|could be|may be|as of)"
+    r" (?!(?:you|try|ask|check|unknown|not)\b))\w"
 )
 
 
@@ -80,7 +83,7 @@ def refusal_decided(partial: str) -> bool:
 
     "I don't know" is decided by the full stop after it, since ", but I think ..." may follow instead.
     """
-    if _SENTENCE_END.search(partial) and _opens_with_flat_refusal(partial):
+    if _SENTENCE_END.search(partial.lstrip()) and _opens_with_flat_refusal(partial):
         return True
     text = _plain(partial)
     while True:
@@ -110,7 +113,4 @@ def _after_preamble(text: str) -> str:
 
 def _opening(response: str) -> str:
     """The response in plain words, without its apologies."""
-    text = _plain(response)
-    while text.startswith(_PREAMBLES):
-        text = _after_preamble(text)
-    return text
+    return _APOLOGIES.sub("", _plain(response))

@@ -11,8 +11,6 @@ from anchorlens.text.spans import answer_span, question_spans, sentence_spans
 
 PIECES = ["What", "who", "is", "the", "of", "and", "The", "Peru", "capital", "A", "No", "May", "1994", "3.5"]
 PIECES += ["J.", "'s", "İ", "的", "首都", "の", "é", "answer:", "yes"]
-    *["What", "which", "who", "is", "the", "of", "and", "The", "Peru", "capital", "A", "No", "May", "1994", "3.5", "J.", "'s", "İ", "的", "首都", "の", "é", "answer:", "yes"]
-]
 PIECES += [*"\"'’“”()*.,?!:-\n", "**", "1. ", " ", " ", " ", "\u0301"]
 texts = st.one_of(
     st.text(max_size=40),
@@ -136,6 +134,8 @@ def test_bare_answer_is_taken_whole(answer, layout):
         ("What is Ada Quill's job?", "Ada Quill is an American politician.", "American politician"),
         ("Where was Ada Quill born?", "Ada Quill was born in Austin, Texas, in 1950.", "Austin, Texas"),
         ("Who is older, Ada Quill or Tom Reed?", "Tom Reed is older than Ada Quill.", "Tom Reed"),
+        ("Who directed Salt?", "Salt was directed by Ada Quill in Texas.", "Ada Quill"),
+        ("What sport does Tom Reed play?", "Tom Reed plays ice hockey.", "ice hockey"),
         ("Are both of them poets?", "No, Ada Quill is a painter.", "No"),
         ("¿Cuál es la capital de Perú?", "La capital de Perú es Lima.", "Lima"),
         ("秘鲁的首都是什么？", "秘鲁的首都是利马。", "利马"),

@@ -35,7 +35,7 @@ _ENTITY_JOINERS = NAME_JOINERS | {"'s", "and"}
 _PHRASE_JOINERS = word_set("of the and or a 's")
 _RANGE_JOINERS = word_set("to and or")
 _NATIONALITY = regex.compile(r"(?:an|ish|ese|ch|ic|ss|[^aeiou]i|ek)$")
-_LIST_GAPS = (", ", ", and ", ", or ", " or ", " and ", ", and the ")
+_BETWEEN_PARTS = regex.compile(r", |,? (?:and|or)(?: the)? |(?<=\d),? to ")
 _MARKS = regex.compile(r"[\p{M}.]")
 
 
@@ -70,7 +70,7 @@ def find_candidates(response: str, words: list[Word], asked: set[str]) -> Iterat
     start, end = span_of(words)
     dates = [_within(words, match.span()) for match in _DATE.finditer(response, start, end)]
     titles = [_within(words, span) for span in find_quotations(response, (max(start - 1, 0), end + 2))]
-    yield from (Candidate("date", date) for date in dates if date)
+    yield from (Candidate("date", run) for run in _join_parts(response, list(filter(None, dates)), asked))
     yield from (Candidate("title", title) for title in titles if title)
     taken = {word.start for run in dates + titles for word in run}
 
@@ -89,11 +89,11 @@ def find_candidates(response: str, words: list[Word], asked: set[str]) -> Iterat
 
     names = find_runs(words, lambda word: is_name(word) and word.start not in adjectives, _ENTITY_JOINERS)
     names = [run for run in names if run[0].capitalised]
-    yield from (Candidate("name", run) for run in _join_lists(response, names, asked))
+    yield from (Candidate("name", run) for run in _join_parts(response, names, asked))
     for run in find_runs(words, lambda word: is_number(word) and word.start not in taken, _RANGE_JOINERS):
         yield Candidate("number", run)
-    for run in _join_lists(response, find_runs(words, is_common, _PHRASE_JOINERS), asked):
-        while run and (run[0].is_function or _looks_like_verb(run[0])):
+    for run in _join_parts(response, find_runs(words, is_common, _PHRASE_JOINERS), asked):
+        while run and (run[0].is_function or _looks_like_verb(run[0]) or is_asked(run[0], asked)):
             run = run[1:]
         while run and (run[-1].is_function or _looks_like_verb(run[-1])):
             run = run[:-1]
@@ -122,15 +122,16 @@ def _looks_like_verb(word: Word) -> bool:
     return word.key in VERB_FORMS or (len(word.key) > 4 and word.key.endswith("ed"))
 
 
-def _join_lists(response: str, runs: list[list[Word]], asked: set[str]) -> list[list[Word]]:
-    """One answer may have commas in it: "Austin, Texas", "Tom, Dick, and Harry"."""
+def _join_parts(response: str, runs: list[list[Word]], asked: set[str]) -> list[list[Word]]:
+    """One answer may have several parts: "Austin, Texas", "Tom, Dick, or Harry", "1914 to 1918"."""
     joined: list[list[Word]] = []
     for run in runs:
         if (
             joined
-            and response[joined[-1][-1].end : run[0].start] in _LIST_GAPS
+            and _BETWEEN_PARTS.fullmatch(response, joined[-1][-1].end, run[0].start)
             and len(joined[-1]) + len(run) <= LONGEST_PHRASE_WORDS
             and not is_asked(joined[-1][-1], asked)
+            and not any(is_asked(word, asked) for word in run)
         ):
             joined[-1] = joined[-1] + run
         else:

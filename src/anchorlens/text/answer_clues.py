@@ -12,21 +12,22 @@ Clues = dict[str, float]
 
 # Fitted by `benchmarks/span_quality.py --fit`. "who name" is a name offered for a who-question.
 WEIGHTS: Clues = {
-    "after a": -0.4, "after copula": 0.7, "after head": 0.1, "after head, who": 0.8, "after last word": 0.2,
-    "after naming": 1.0, "after of": 0.4, "amount name": -1.1, "amount number": 1.0, "amount phrase": -1.2,
-    "amount title": 1.3, "before a pause": 0.6, "before copula": -0.3, "before head": 1.1, "echo": -1.7,
-    "first date": 0.3, "first name": 0.3, "first number": 0.4, "first phrase": 0.3, "first title": -0.2,
-    "full name": 0.9, "heading": -1.2, "holds the head": 0.7, "in a denial": -0.4,
-    "in a later clause": -0.3, "in brackets": -1.2, "list": 0.4, "listed": 0.7, "opening name": 0.6,
-    "opening number": 0.2, "opening phrase": 0.3, "opening title": -1.1, "other by": -0.7, "other in": -1.3,
-    "possessive": -0.7, "question restated before": 1.4, "sentence number": -0.5,
-    "several new words, date": -0.4, "several new words, name": 0.5, "several new words, number": -0.3,
-    "several new words, phrase": 0.3, "several new words, title": -0.1, "share new": 0.7,
-    "tens of words before": -0.5, "what date": -0.8, "what name": 0.6, "what number": -1.2,
-    "what phrase": -0.5, "what title": 1.9, "when date": 2.7, "when name": -0.7, "when number": -0.7,
-    "when phrase": -1.8, "when title": 0.5, "where date": -0.9, "where in": 1.3, "where name": 1.9,
-    "where number": -0.7, "where phrase": 0.1, "where title": -0.3, "who by": 0.5, "who date": -0.6,
-    "who name": 2.6, "who number": -0.9, "who phrase": -0.9, "who title": -0.2,
+    "after a": -0.6, "after copula": 0.7, "after head": 0.1, "after head, who": 0.8, "after last word": 0.2,
+    "after naming": 1.1, "after of": 0.5, "amount date": 0.1, "amount name": -1.1, "amount number": 1.1,
+    "amount phrase": -1.3, "amount title": 1.3, "before a pause": 0.4, "before head": 0.6, "echo": -1.8,
+    "first date": 0.2, "first name": 0.2, "first number": 0.3, "first phrase": 0.3, "first title": -0.1,
+    "full name": 0.9, "heading": -1.3, "holds the head": 1.0, "in a denial": -0.4,
+    "in a later clause": -0.3, "in brackets": -1.2, "kind date": -0.2, "kind name": -0.4,
+    "kind number": -0.4, "kind phrase": -1.0, "kind title": 2.0, "list": 0.4, "listed": 0.6,
+    "opening name": 0.7, "opening number": 0.2, "opening phrase": 0.5, "opening title": -1.0,
+    "other by": -0.7, "other in": -1.3, "possessive": -0.7, "question restated before": 1.4,
+    "sentence number": -0.5, "several new words, date": -0.4, "several new words, name": 0.5,
+    "several new words, number": -0.3, "several new words, phrase": 0.4, "several new words, title": -0.1,
+    "share new": 1.0, "tens of words before": -0.5, "what date": -0.6, "what name": 0.7,
+    "what number": -1.1, "what phrase": -0.7, "what title": 1.6, "when date": 2.8, "when name": -0.7,
+    "when number": -0.7, "when phrase": -1.9, "when title": 0.5, "where date": -0.8, "where in": 1.3,
+    "where name": 1.9, "where number": -0.7, "where title": -0.3, "who by": 0.5, "who date": -0.6,
+    "who name": 2.7, "who number": -0.8, "who phrase": -1.1, "who title": -0.2,
 }  # fmt: skip
 
 # The first pattern to match wins.
@@ -40,6 +41,10 @@ _SORTS = {
         r"|\b(?:what|which) (?:\w+ ){0,3}(?:number|age|percent|percentage|population|season|episode)\b"
     ),
     "where": regex.compile(r"^\W*where\b|\b(?:what|which) (?:\w+ )?(?:country|city|state|town|continent)\b"),
+    "kind": regex.compile(
+        r"^\W*(?:why|how)\b|\b(?:type|kind|sort|genre|sport|colou?r|occupation|profession|job|material"
+        r"|substance|process|purpose|function|role|meaning|means?|causes?|happens|made of|used for)\b"
+    ),
     "what": regex.compile(""),
 }
 _CHOICE = regex.compile(r"\bor\b")
@@ -135,10 +140,9 @@ def _add_clues_before(clues: Clues, candidate: Candidate, before: list[Word], as
 
 
 def _add_clues_after(clues: Clues, after: list[Word], asked: Asked) -> None:
+    clues["before head"] = any(stem(word.key) == asked.head for word in after)
+    clues["possessive"] = bool(after) and after[0].key == "'s"
     if not after or not after[0].follows_closely:
         clues["heading" if after and ":" in after[0].gap else "before a pause"] = 1
-        clues["possessive"] = bool(after) and after[0].key == "'s"
-        return
-    clues["possessive"] = after[0].key == "'s"
-    clues["before copula"] = after[0].key in COPULAS
-    clues["before head"] = any(stem(word.key) == asked.head for word in after)
+    else:
+        clues["before copula"] = after[0].key in COPULAS

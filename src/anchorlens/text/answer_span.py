@@ -20,6 +20,9 @@ from anchorlens.text.words import (
 SENTENCES_READ = 4
 WORDS_READ_PER_SENTENCE = 80
 BOLD_WEIGHT = 2
+CLOSE_CALL = 0.7
+"""Scores are in log-odds, so a candidate within this of the best is at least half as likely."""
+LONGEST_ANSWER_WORDS = 12
 
 _YES_OR_NO = regex.compile(
     r"(?i)[\W_]*+(yes|no)\b(?=[*_]*+\s*+(?:[,!;:—\n]|\.(?!\s*\d)|$)| (?-i:it|he|she|they|there|both)\b)"
@@ -39,14 +42,28 @@ def answer_span(question: str, response: str, given: str | None = None) -> Span 
     if verdict := _YES_OR_NO.match(response):
         return verdict.span(1)
     sentences, asked = opening_sentences(response), Asked(question)
-    answer = sentences[0]
-    if not _is_bare(response, answer, asked.stems):
-        scored = [
-            (weigh(clues) + BOLD_WEIGHT * response.endswith("**", 0, found.words[0].start), found.words)
-            for found, clues in candidates_with_clues(response, sentences, asked)
-        ]
-        _, answer = max(scored, key=lambda pair: pair[0], default=(0, answer))
-    return _with_attached_signs(response, span_of(answer))
+    if _is_bare(response, sentences[0], asked.stems):
+        return _with_attached_signs(response, span_of(sentences[0]))
+    return _with_attached_signs(response, _best_candidate(response, sentences, asked))
+
+
+def _best_candidate(response: str, sentences: list[list[Word]], asked: Asked) -> Span:
+    scored = [
+        (weigh(clues) + BOLD_WEIGHT * response.endswith("**", 0, found.words[0].start), span_of(found.words))
+        for found, clues in candidates_with_clues(response, sentences, asked)
+    ]
+    if not scored:
+        return span_of(sentences[0])
+    (top_score, best), *others = sorted(scored, key=lambda pair: -pair[0])
+    # A close call within one sentence takes in both, so that the last token has seen whichever answers.
+    for score, other in others:
+        if top_score - score > CLOSE_CALL or asked.offers_choice:
+            break
+        start, end = min(best[0], other[0]), max(best[1], other[1])
+        within_sentence = any(words[0].start <= start and end <= words[-1].end for words in sentences)
+        if within_sentence and len(response[start:end].split()) <= LONGEST_ANSWER_WORDS:
+            best = start, end
+    return best
 
 
 def opening_sentences(response: str) -> list[list[Word]]:

@@ -43,8 +43,8 @@ COUNTRY_NAMES = table(
     GB: United Kingdom, UK, Great Britain, Britain; KR: South Korea, Republic of Korea;
     KP: North Korea, DPRK; MK: North Macedonia, Macedonia; NL: Netherlands, Holland; TR: Turkey, Türkiye;
     RU: Russia, Russian Federation; SZ: Eswatini, Swaziland; TL: East Timor, Timor-Leste;
-    US: United States, United States of America, USA; VN: Vietnam, Viet Nam; TT: Trinidad and Tobago, Trinidad;
-    VA: Vatican City"""
+    US: United States, United States of America, USA; VN: Vietnam, Viet Nam;
+    TT: Trinidad and Tobago, Trinidad; VA: Vatican City"""
 )
 UK_NATIONS = table("ENG: England; SCT: Scotland; WLS: Wales; NIR: Northern Ireland")
 CAPITAL_NAMES = table(
@@ -118,7 +118,7 @@ def without_namesakes(places: list[Row], region: Callable[[Row], str]) -> Iterat
 
 
 def standing_alone(places: list[Row]) -> set[int]:
-    """Ids of documented places with no much larger one nearby; GeoNames lists neighbourhoods as cities too."""
+    """Ids of documented places with no far larger one nearby: GeoNames lists neighbourhoods too."""
     squares: dict[tuple[int, int], list[Row]] = defaultdict(list)
     for place in places:
         if place["population"] >= 15_000:

@@ -6,7 +6,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +16,14 @@ from anchorlens.sources.columns import plain_name
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _QUOTED_LIST = re.compile(rf"[\[(]\s*+(?:(?:{_QUOTED})\s*+,?\s*+)++[\])]", re.DOTALL)
 _LOOKS_WRITTEN = re.compile(r"""\[\s*[\[{]*\s*['"“‘].*['"”’]\s*[,\]].*|\[?\s*\{\s*['"].*:.*""", re.DOTALL)
+_BARE_LIST = re.compile(r"""\[[^][{}"',]++(?:,[^][{}",]++)++\]""")
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?(?=[{mark}]?[0-9])([1-9][0-9]{{0,2}}([\s'’_{group}][0-9]{{3}})++|[0-9]*+)"
+        rf"([{mark}][0-9]*+)?([eE][+-]?[0-9]+)?"
+    )
+    for mark, group in (".,", ",.")
+}
 _MAX_LITERAL_CHARACTERS = 1_000_000
 _GOLD_KEYS = ("value", "text", "answer", "answers", "aliases")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
@@ -57,7 +65,7 @@ def as_label(value: object) -> str | None:
 
 
 def unpacked(value: object) -> Any:
-    """The list or object that is written in a cell as JSON, Python or NumPy prints it; else the cell."""
+    """The list or object that is written in a cell by JSON, Python, NumPy or hand; else the cell."""
     if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{", "('", '("')):
         return value
     try:
@@ -67,6 +75,8 @@ def unpacked(value: object) -> Any:
     if _QUOTED_LIST.fullmatch(text):
         # NumPy prints no commas, and Python would join ['a' 'b'] into one string.
         text = f"[{','.join(re.findall(_QUOTED, text, re.DOTALL))}]"
+    elif _BARE_LIST.fullmatch(text):
+        return re.findall("“([^“”]*)”", text) or text[1:-1].split(",")
     elif not _LOOKS_WRITTEN.match(text[:1000]):
         return value
     if len(text) > _MAX_LITERAL_CHARACTERS:
@@ -120,19 +130,24 @@ def _passage(value: object) -> str:
     return as_text(value).strip()
 
 
-def as_number(value: object) -> float | None:
+def decimal_mark(column: Iterable[object]) -> str | None:
+    """The one decimal mark that a column's numbers show: 1,5 shows a comma, and 1,500 shows nothing."""
+    texts = {value.strip() for value in column if isinstance(value, str)}
+    fits = {mark: set(filter(pattern.fullmatch, texts)) for mark, pattern in _NUMBERS.items()}
+    shown = [mark for mark, other in (".,", ",.") if fits[mark] - fits[other]]
+    return shown[0] if len(shown) == 1 else None
+
+
+def as_number(value: object, mark: str | None = None) -> float | None:
     text = as_text(value).strip()
     if text.lower() in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
         return None
-    if re.fullmatch(r"[1-9]\d{0,2}([\s'’_]\d{3})+|[1-9]\d{0,2}(,\d{3}){2,}", text):
-        text = re.sub(r"\D", "", text)
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise BadCell("is not a plain number; write it like 1234.5, with no thousands separator")
-    return number
+    mark = mark if isinstance(value, str) else "."
+    if _NUMBERS[mark or "."].fullmatch(text) and (mark or "," not in text):
+        number = float(re.sub(rf"[^0-9eE+\-{mark or '.'}]", "", text).replace(",", "."))
+        if math.isfinite(number):
+            return number
+    raise BadCell("is not clearly a number; write it like 1234.5, with no thousands separator")
 
 
 def as_verdict(value: object) -> bool | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anchorlens.errors import UserError
-from anchorlens.sources.columns import header_score
+from anchorlens.sources.columns import header_score, match_columns
 from anchorlens.sources.table import Row, Table
 
 _SPACE = re.compile(r"\s*")
@@ -23,7 +23,9 @@ def read_json(text: str, chosen: Mapping[str, str]) -> Table:
             documents.append(document)
     except json.JSONDecodeError as error:
         raise UserError(
-            f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg}). Mend that line."
+            f"it is not valid JSON at line {error.lineno}, column {error.colno}, near "
+            f"{text[max(error.pos - 15, 0) : error.pos + 15]!r} ({error.msg}). Mend it there; "
+            "JSON allows no comments, code fences, single quotes or commas before a closing bracket."
         ) from None
     except (RecursionError, ValueError):
         raise UserError(
@@ -37,10 +39,14 @@ def table_of(document: Any, chosen: Mapping[str, str]) -> Table:
     if not isinstance(document, Mapping):
         items = document if isinstance(document, list) else [document]
         return Table([_row(item, number, chosen) for number, item in enumerate(items, 1)])
+    if _is_one_row(document, chosen):
+        return table_of([document], chosen)
     values = list(document.values())
     lists = [key for key, value in document.items() if _is_list_of_rows(value, chosen)]
     if len(lists) > 1:
-        raise UserError(f"it holds several lists of questions ({', '.join(lists)}). Keep one to a file.")
+        raise UserError(
+            f"it holds several lists of questions ({', '.join(map(str, lists))}). Keep one to a file."
+        )
     if lists:
         return table_of(document[lists[0]], chosen)
     match document:
@@ -59,6 +65,14 @@ def table_of(document: Any, chosen: Mapping[str, str]) -> Table:
         if header_score(values[0], chosen):
             return table_of(values, chosen)
     return table_of([document], chosen)
+
+
+def _is_one_row(document: Mapping[str, Any], chosen: Mapping[str, str]) -> bool:
+    fields = {field: document.get(name) for field, name in match_columns(map(str, document), chosen).items()}
+    match fields:
+        case {"question": str(), "answers": _} | {"messages": [{}, *_]}:
+            return True
+    return False
 
 
 def _is_list_of_rows(value: Any, chosen: Mapping[str, str]) -> bool:

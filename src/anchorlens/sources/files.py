@@ -12,17 +12,16 @@ DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 READABLE = (*DELIMITERS, ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
 
 
-def read_file(path: Path, chosen: Mapping[str, str]) -> Table:
+def read_file(path: Path, chosen: Mapping[str, str], suffix: str | None = None) -> Table:
     try:
-        return _read(path, chosen)
+        return _read(path, chosen, (suffix or path.suffix).lower())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
     except UserError as error:
         raise UserError(f"Cannot read {path}: {error}") from None
 
 
-def _read(path: Path, chosen: Mapping[str, str]) -> Table:
-    suffix = path.suffix.lower()
+def _read(path: Path, chosen: Mapping[str, str], suffix: str) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"it is larger than {MAX_BYTES >> 30} GiB. Split it, or drop the columns not needed.")
     if path.is_dir():

@@ -20,6 +20,7 @@ Grid = Sequence[Sequence[Any]]
 
 _HEADER_WITHIN_ROWS = 30
 _MAX_COLUMNS = 16_384
+_MAX_CELLS = 100_000_000
 _FORMULA_START = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
 _SIGNED_NUMBER = re.compile(r"[+-](?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 
@@ -57,13 +58,15 @@ def read_delimited(text: str, usual_delimiter: str, chosen: Mapping[str, str]) -
             grid.append([_unguard_formula(cell) for cell in row])
             lines_read = reader.line_num
     except csv.Error:
-        if delimiter != "\t":
+        if delimiter != "\t" or '""' in text:
             raise UserError(
                 f"a quotation mark in the row that starts on line {lines_read + 1} is not closed, or does "
                 'not end its cell. Put the whole cell in "quotes", and double those inside it.'
             ) from None
         # Many TSV files know no quoting: their quotation marks are text.
-        grid = [line.split("\t") for line in re.split(r"\r\n?|\n", text)]
+        table = _table([line.split("\t") for line in re.split(r"\r\n?|\n", text)], chosen)
+        table.notes.append(f"Took all quotation marks as text, since line {lines_read + 1} uses them so.")
+        return table
     return _table(grid, chosen)
 
 
@@ -88,12 +91,14 @@ def read_workbook(path: Path, chosen: Mapping[str, str]) -> Table:
             tops = {sheet.title: _top(_sheet_rows(sheet)) for sheet in sheets}
             scores = {title: header_score(_header(top, chosen), chosen) for title, top in tops.items() if top}
             title = next((title for title in scores if scores[title]), next(iter(scores), sheets[0].title))
-            grid = list(_sheet_rows(book[title]))
+            grid = list(filter(_filled, _sheet_rows(book[title])))
     except (UserError, OSError):
         raise
     except Exception as error:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
         raise UserError(f"it is not an Excel workbook ({error}). Save it again as .xlsx or .csv.") from None
-    table = _table(grid, chosen)
+    width = max(map(len, grid), default=0)
+    _check_size(len(grid), width)
+    table = _table([row + [None] * (width - len(row)) for row in grid], chosen)
     if others := [other for other in scores if other != title]:
         table.notes.append(f"Read the sheet '{title}' only, not {', '.join(map(repr, others))}.")
     return table
@@ -129,7 +134,7 @@ def _top(rows: Iterable[Sequence[Any]]) -> Grid:
 
 
 def _header_index(top: Grid, chosen: Mapping[str, str]) -> int:
-    """The first row that names the most fields or, if none names any, the first of the widest."""
+    """The first row that names the most fields or, if none names any, the first that is not a lone title."""
     scores = [header_score(row, chosen) for row in top]
     if not any(scores):
         scores = [min(_filled(row), 2) for row in top]
@@ -140,14 +145,20 @@ def _header(top: Grid, chosen: Mapping[str, str]) -> Sequence[Any]:
     return top[_header_index(top, chosen)]
 
 
+def _check_size(height: int, width: int) -> None:
+    if width > _MAX_COLUMNS or height * width > _MAX_CELLS:
+        raise UserError(
+            f"it has more than {_MAX_COLUMNS:,} columns or {_MAX_CELLS:,} cells. Drop the columns not needed."
+        )
+
+
 def _table(grid: Grid, chosen: Mapping[str, str]) -> Table:
     grid = list(filter(_filled, grid))
     if not grid:
         return Table([])
     start = _header_index(grid[:_HEADER_WITHIN_ROWS], chosen)
     header, body = grid[start], grid[start + 1 :]
-    if len(header) > _MAX_COLUMNS:
-        raise UserError(f"it has more than {_MAX_COLUMNS:,} columns. Keep one question to a row.")
+    _check_size(len(body), len(header))
     for number, cells in enumerate(body, 1):
         if _filled(cells[len(header) :]):
             raise UserError(

@@ -63,7 +63,8 @@ def read_hub_set(repository: str, config: str | None, split: str | None, chosen:
         split = _pick_split(list(files or builder.info.splits), split)
         if builder.name == "csv" and all(path.endswith((".csv", ".tsv")) for path in files[split]):
             # The library would read the cells None and 007 as nothing and 7.
-            table = _read_files(map(Path, datasets.DownloadManager().download(list(files[split]))), chosen)
+            paths = datasets.DownloadManager().download(list(files[split]))
+            table = _read_files(map(Path, paths), chosen, Path(files[split][0]).suffix)
         else:
             builder.download_and_prepare()
             table = table_of_dataset(builder.as_dataset(split))
@@ -97,8 +98,8 @@ def _pick_split(splits: list[str], wanted: str | None) -> str:
     return wanted or next((split for split in _SPLITS_BY_PREFERENCE if split in splits), splits[0])
 
 
-def _read_files(paths: Iterable[Path], chosen: Mapping[str, str]) -> Table:
-    tables = [read_file(path, chosen) for path in paths]
+def _read_files(paths: Iterable[Path], chosen: Mapping[str, str], suffix: str | None = None) -> Table:
+    tables = [read_file(path, chosen, suffix) for path in paths]
     return Table(
         [row for table in tables for row in table.rows], [n for table in tables for n in table.notes]
     )

@@ -116,9 +116,9 @@ def _column_notes(reader: RowReader) -> Iterator[str]:
 
 def _cell_notes(questions: Sequence[Question]) -> Iterator[str]:
     if any(question.context for question in questions):
-        yield "The context goes into the prompt (open book). To leave it out, give --column context=."
+        yield "The context goes into the prompt (open book). To leave it out, give --column context=''."
     if empty := sum(q.response is not None and not q.response.strip() for q in questions):
-        yield f"{empty:,} response(s) are empty. To generate all responses anew, give --column response=."
+        yield f"{empty:,} response(s) are empty. To generate all responses anew, give --column response=''."
     for separator in "/;":
         joined = sum(len(q.answers) == 1 and separator in q.answers[0] for q in questions)
         if joined > len(questions) / 20:
@@ -132,5 +132,5 @@ def _cell_notes(questions: Sequence[Question]) -> Iterator[str]:
     if strays > len(questions) / 2:
         yield (
             f"{strays:,} subject(s) do not occur in their question. If the column holds topics, and not what "
-            "each question is about, give --column subject=."
+            "each question is about, give --column subject=''."
         )

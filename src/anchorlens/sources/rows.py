@@ -38,10 +38,11 @@ class RowReader:
         self.names = column_names(rows)
         self.columns = match_columns(self.names, chosen)
         self.gold_columns = gold_columns(self.names, self.columns, chosen)
-        self._spellings: dict[str, list[str]] = {}
+        # Rows of JSON may each spell a key in their own way.
+        spellings: dict[str, list[str]] = {}
         for name in self.names:
-            self._spellings.setdefault(plain_name(name), []).append(name)
-        self._spellings = {name: self._spellings[plain_name(name)] for name in self.names}
+            spellings.setdefault(plain_name(name), []).append(name)
+        self._spellings = {name: spellings[plain_name(name)] for name in self.names}
         for field, column in chosen.items():
             if column and field not in self.columns:
                 raise missing_column(f"column '{column}'", field, self.names)
@@ -53,6 +54,8 @@ class RowReader:
             # They describe some other response than the one that will be generated.
             self.columns.pop("correct", None)
             self.columns.pop("exact_answer", None)
+        popularities = (self._cell(row, self.columns.get("popularity")) for row in rows)
+        self._decimal_mark = cells.decimal_mark(popularities)
         if self.gold_columns:
             self.columns.setdefault("answers", self.gold_columns[0])
         elif need_gold and "correct" not in self.columns:
@@ -93,7 +96,7 @@ class RowReader:
             except _Unusable as fault:
                 shown = str(self._cell(row, self.columns[name]))[:40]
                 raise UserError(
-                    f"Row {number}: {shown!r} in {fault}. To ignore the column, give --column {name}=."
+                    f"Row {number}: {shown!r} in {fault}. To ignore the column, give --column {name}=''."
                 ) from None
 
         if len(row) > 1 and all(row.get(name) == name for name in self.columns.values()):
@@ -119,7 +122,7 @@ class RowReader:
             row=number,
             subject=field("subject", cells.as_label),
             relation=field("relation", cells.as_label),
-            popularity=strict_field("popularity", cells.as_number),
+            popularity=strict_field("popularity", lambda value: cells.as_number(value, self._decimal_mark)),
             context=field("context", cells.as_context),
             messages=messages or None,
             response=response,

@@ -125,14 +125,20 @@ def _text(value: Any) -> str:
     return "" if value is None else _encodable(value) if isinstance(value, str) else _json(value)
 
 
+def _delimited_cell(value: Any) -> str | float:
+    value = _plain(value)
+    return value if type(value) in (int, float) else guard_formula(_text(value))
+
+
 def _write_delimited(rows: Rows, path: Path, delimiter: str) -> None:
     names = column_names(rows)
     with path.open("w", encoding="utf-8", newline="") as file:
-        # Quoting every cell also holds it together in a spreadsheet that splits at semicolons.
-        quoting = csv.QUOTE_ALL if delimiter == "," else csv.QUOTE_MINIMAL
-        writer = csv.writer(file, delimiter=delimiter, quoting=quoting)
+        # Quoting all text also holds it together in a spreadsheet that splits at semicolons.
+        writer = csv.writer(
+            file, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC if delimiter == "," else csv.QUOTE_MINIMAL
+        )
         writer.writerow(guard_formula(_text(name)) for name in names)
-        writer.writerows([guard_formula(_text(row.get(name))) for name in names] for row in rows)
+        writer.writerows([_delimited_cell(row.get(name)) for name in names] for row in rows)
 
 
 def _write_json(rows: Rows, path: Path) -> None:

@@ -24,6 +24,8 @@ CASES = [
     (WHAT, ["1"], ["one", "first"], ["one of the planets", "twenty-one", "one hundred"]),
     (WHAT, ["1,500,000"], ["1.5 million", "one million five hundred thousand"], ["1,500", "15 million"]),
     (WHAT, ["007"], ["007"], ["7"]),
+    (WHAT, ["2"], ["twice", "2. That is all."], ["1. Rome\n2. Oslo"]),
+    ("Which rivers cross it?", ["Nile"], ["Congo, Nile and Niger"], ["Congo or Nile"]),
     (WHAT, ["12"], ["a dozen", "١٢"], ["1, 2"]),
     (WHAT, ["24 hours"], ["twenty-four hours", "24"], ["24 days", "48 hours", "hours"]),
     (WHAT, ["The Beatles"], ["beatles", "**The Beatles**"], ["The", "The Byrds", ""]),
@@ -32,7 +34,10 @@ CASES = [
     (WHAT, ["A"], ["A", "The letter A."], ["A dog", "It is a dog"]),
     (WHAT, ["C++"], ["c++"], ["C", "C#"]),
     (WHAT, ["*"], ["*"], ["+", " "]),
-    (WHAT, ["pop rock"], ["pop-rock"], ["rock", "punk rock", "pop"]),
+    (WHAT, ["pop rock"], ["pop-rock"], ["rock", "punk rock", "pop", "It is rock."]),
+    (WHAT, ["tennis player"], ["She plays as a tennis player."], ["She is best known as a chess player."]),
+    (WHAT, ["Carbon"], ["carbon"], ["Carbon dioxide"]),
+    (WHAT, ["Carbon dioxide"], ["carbon dioxide gas"], ["Carbon", "carbon monoxide"]),
     (WHAT, ["association football", "football"], ["Football"], ["American football"]),
     (WHAT, ["record producer", "music producer"], ["a record producer"], ["film producer"]),
     (WHAT, ["Virginia"], ["Virginia, USA"], ["West Virginia", "It is West Virginia.", "It is not Virginia."]),
@@ -129,7 +134,8 @@ def test_verdict(question, golds, response, expected):
     assert is_correct(question, golds, response) is expected
 
 
-PIECES = """I don't know not sure Sorry, but maybe Unknown No idea As an AI cannot say Paris the A and or of is . , ?
+PIECES = """I don't know not sure Sorry, but maybe Unknown No idea As an AI cannot say Paris
+    the A and or of is . , ?
     May 1990 7/4/1776 twenty hundred first V Jr. 北京 - ( ) 's 1990s -5 yes"""
 prose = st.lists(st.sampled_from([*PIECES.split(), "\n", "I don't know"]), max_size=9).map(" ".join)
 any_text = st.one_of(prose, st.text(max_size=30))

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from anchorlens.errors import UserError
 from anchorlens.records import Question
+from anchorlens.text.comparison import Comparison
 from anchorlens.text.golds import read_golds
-from anchorlens.text.matching import Comparison
+from anchorlens.text.matching import is_exact, matches
 from anchorlens.text.normalising import keys, read_words
 from anchorlens.text.refusals import is_refusal
 from anchorlens.text.stance import POLARITY, guesses, says_yes
@@ -30,9 +31,9 @@ def is_correct(question: str, answers: Sequence[str], response: str) -> bool:
     if polarities in ({True}, {False}):
         return says_yes(asked, said) in polarities
     comparison = Comparison(asked, golds, said)
-    if not comparison.matches():
+    if not matches(comparison):
         return False
-    items = [] if comparison.is_exact() else guesses(asked, said)
+    items = [] if is_exact(comparison) else guesses(asked, said)
     # A list of guesses is right only if the golds have every item.
     known = {word.key for gold in golds for word in gold}
     return all(keys(item) <= known for item in items)

@@ -92,6 +92,8 @@ def _given_names_agree(said: list[str], given: list[str]) -> bool:
 def _same_given_name(first: str, second: str) -> bool:
     """C. and Chris may be Christopher, but Paul is not Paula."""
     short, long = sorted((first, second), key=len)
+    if len(short) == len(long) >= 7 and short[-1] == long[-1]:
+        return sum(a != b for a, b in zip(short, long, strict=True)) <= 1  # Catherine, Katherine.
     return long.startswith(short) and (
         len(short) in (1, len(long)) or (len(long) - len(short) >= 3 and short[-1] != "a")
     )

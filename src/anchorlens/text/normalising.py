@@ -24,6 +24,7 @@ _TOKEN = regex.compile(
     | (?<!\b(?:[A-Z]|St|Mt|Dr|Mr|Mrs|Jr))\.(?!\w) | [,;:!?()\[\]"\n/&%、。]""",
     regex.VERBOSE | regex.VERSION1,
 )
+_LIST_NUMBER = regex.compile(r"^\d\d?[.)] ", regex.MULTILINE)
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]").match
 _FOREIGN = regex.compile(r"[[\p{Latin}\p{Pd}\p{Pi}\p{Pf}−]--\p{ASCII}]+", regex.VERSION1)
 _ACCENT = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
@@ -31,6 +32,7 @@ _PLURAL = regex.compile(r"(?<=[a-z]{3})(?:ies|(?<=o|x|ss|sh)es|(?<![su])s)$")
 _SAME = {"&": "and", "%": "percent", "saint": "st", "mount": "mt", "bce": "bc", "ce": "ad", "junior": "jr"}
 _SAME |= {"metre": "m", "meter": "m", "kilometre": "km", "kilometer": "km", "foot": "ft", "feet": "ft"}
 _SAME |= {"kilogram": "kg", "centimetre": "cm", "centimeter": "cm", "avenue": "ave", "senior": "sr"}
+_SAME |= {"yr": "year", "yrs": "year", "teeth": "tooth", "children": "child", "women": "woman", "men": "man"}
 
 
 class Word(NamedTuple):
@@ -48,6 +50,10 @@ class Word(NamedTuple):
         return self.written[0].isupper()
 
     @property
+    def plural(self) -> bool:
+        return self.written.islower() and self.written.endswith("s") and not self.key.endswith("s")
+
+    @property
     def joinable(self) -> str:
         """The key, for writing words together. Numbers keep their borders, so that "1, 2" is not "12"."""
         return f"<{self.key}>" if self.number else self.key
@@ -61,6 +67,8 @@ Words = tuple[Word, ...]
 
 
 def read_words(text: str) -> Words:
+    if "\n2. " in text or "\n2) " in text:  # The numbers of a list are no answers.
+        text = _LIST_NUMBER.sub("", text)
     tokens = _TOKEN.findall(spell_dates(text if text.isascii() else _without_accents(text)))
     words: list[Word] = []
     pause, index = "", 0
@@ -72,6 +80,8 @@ def read_words(text: str) -> Words:
         else:
             if (word.number or len(word.key) == 1) and (number := read_number(tokens, index)):
                 word, end = Word(number[0], word.written, number=True), number[1]
+            elif word.written == "A" and words and not pause:
+                word = word._replace(minor=False)  # Vitamin A.
             words.append(word._replace(pause=pause) if pause else word)
             pause = ""
         index = end

@@ -14,6 +14,7 @@ _VALUES = {
     for words in (_CARDINALS, _ORDINALS)
     for word, value in zip(words.split(), [*range(20), *range(20, 100, 10)], strict=True)
 }
+_VALUES |= {"once": 1, "twice": 2}
 _ORDINAL_WORDS = frozenset(_ORDINALS.split())
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _SCALES["trillion"] = 10**12

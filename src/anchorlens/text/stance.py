@@ -42,7 +42,11 @@ def first_sentence(response: Words) -> Words:
 def asks_for_several(question: Words) -> bool:
     """By its first words ("Which two", "What are"): later ones describe the subject."""
     asking = next((index for index, word in enumerate(question) if word.key in WH_WORDS), 0)
-    return any(word.key in _PLURAL_CUES for word in question[asking : asking + 4])
+    if any(word.key in _PLURAL_CUES for word in question[asking : asking + 4]):
+        return True
+    # After "who", a word in -s is a verb.
+    opening = question[asking : asking + 2]
+    return any(word.plural for word in opening) and opening[0].key != "who"
 
 
 def guesses(question: Words, response: Words) -> list[Words]:

@@ -97,6 +97,7 @@ class ModelIdentity:
     device: str
     layers: int
     width: int
+    context: int
 
     @property
     def source(self) -> str:

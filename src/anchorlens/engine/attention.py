@@ -1,0 +1,167 @@
+"""Attention over packed tokens and the prefix cache, registered with transformers."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+from transformers import AttentionInterface, AttentionMaskInterface
+
+from anchorlens.engine.cache import PrefixCache
+from anchorlens.engine.tiles import EditedPairs, Stack
+
+IMPLEMENTATION = "anchorlens"
+
+
+@dataclass(frozen=True, eq=False)
+class LayerRule:
+    """The model's own rule for which places see which, such as a sliding window.
+
+    It travels where transformers expects a mask, and is applied to the tokens' original places.
+    """
+
+    allows: Callable[..., Tensor]
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    scaling: float
+    softcap: float | None
+    sinks: Tensor | None
+
+
+class PackedAttention:
+    """The attention of one forward pass, layer after layer."""
+
+    def __init__(self, cache: PrefixCache, slots: Tensor, stacks: list[Stack], output_rows: Tensor) -> None:
+        self.layer = 0
+        self._cache = cache
+        self._slots = slots
+        self._stacks = stacks
+        self._output_rows = output_rows
+        self._moved: dict[tuple[int, torch.device], Tensor] = {}
+        self._masks: dict[tuple[int, LayerRule, torch.device, torch.dtype], Tensor] = {}
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, rule: LayerRule, scoring: _Scoring) -> Tensor:
+        """All tensors are [tokens, heads, width]."""
+        device = query.device
+        slots = self._on(self._slots, device)
+        keys = self._cache.write(self.layer, "key", slots, key.to(query.dtype))
+        values = self._cache.write(self.layer, "value", slots, value.to(query.dtype))
+        outputs = []
+        for stack in self._stacks:
+            mask = self._mask(stack, rule, query, query.shape[1] // key.shape[1])
+            arguments = (stack, self.layer, query, keys, values, mask, scoring)
+            if torch.is_grad_enabled():
+                # Recomputing on the way back keeps one stack's attention map in memory, not every layer's.
+                outputs.append(checkpoint(self._attend_stack, *arguments, use_reentrant=False))
+            else:
+                outputs.append(self._attend_stack(*arguments))
+        self.layer += 1
+        joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+        return joined.index_select(0, self._on(self._output_rows, device))
+
+    def _attend_stack(
+        self,
+        stack: Stack,
+        layer: int,
+        query: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        mask: Tensor,
+        scoring: _Scoring,
+    ) -> Tensor:
+        tiles, queries = stack.rows.shape
+        heads, key_heads = query.shape[1], keys.shape[1]
+
+        def gathered(vectors: Tensor, index: Tensor) -> Tensor:
+            chosen = vectors.index_select(0, self._on(index, query.device).flatten())
+            return chosen.unflatten(0, index.shape).transpose(1, 2)
+
+        # Heads that share a key head become further queries, so keys are never repeated.
+        folded = gathered(query, stack.rows).reshape(tiles, key_heads, -1, query.shape[2])
+        key, value = gathered(keys, stack.slots), gathered(values, stack.slots)
+        if stack.blocks or stack.scales or scoring.softcap or scoring.sinks is not None:
+            output = self._weights(stack, layer, folded, key, mask, scoring).to(value.dtype) @ value
+        else:
+            output = scaled_dot_product_attention(folded, key, value, mask, scale=scoring.scaling)
+        return output.unflatten(2, (-1, queries)).permute(0, 3, 1, 2, 4).reshape(tiles * queries, heads, -1)
+
+    def _weights(
+        self, stack: Stack, layer: int, query: Tensor, key: Tensor, mask: Tensor, scoring: _Scoring
+    ) -> Tensor:
+        """The attention map written out, for what no fused kernel offers."""
+        scores = (query @ key.transpose(2, 3)).float() * scoring.scaling
+        if scoring.softcap:
+            scores = torch.tanh(scores / scoring.softcap) * scoring.softcap
+        folded_shape = scores.shape
+        tiles, queries, keys = stack.visible.shape
+        scores = (scores + mask).view(tiles, -1, queries, keys)
+        if stack.blocks:
+            scores = scores.flatten().index_add(0, *self._cells(stack.blocks, layer, scores)).view_as(scores)
+        if scoring.sinks is None:
+            weights = scores.softmax(-1)
+        else:
+            sinks = scoring.sinks.float().view(1, -1, 1, 1).expand(tiles, -1, queries, 1)
+            weights = torch.cat([scores, sinks], -1).softmax(-1)[..., :-1]
+        if stack.scales:
+            weights = weights.flatten().scatter_reduce(0, *self._cells(stack.scales, layer, scores), "prod")
+        return weights.reshape(folded_shape)
+
+    def _cells(self, pairs: EditedPairs, layer: int, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the pairs lie in the flattened [tiles, heads, queries, keys] map, and their values."""
+        _, heads, queries, keys = scores.shape
+        tile, query, key = self._on(pairs.cells, scores.device)
+        head = torch.arange(heads, device=scores.device)[:, None]
+        index = ((tile * heads + head) * queries + query) * keys + key
+        return index.flatten(), pairs.values[layer].flatten().to(scores.device)
+
+    def _mask(self, stack: Stack, rule: LayerRule, query: Tensor, fold: int) -> Tensor:
+        name = (id(stack), rule, query.device, query.dtype)
+        if name not in self._masks:
+            readers = self._on(stack.query_places, query.device)[:, :, None]
+            read = self._on(stack.key_places, query.device)[:, None, :]
+            visible = self._on(stack.visible, query.device) & rule.allows(0, 0, readers, read)
+            # Not minus infinity: a padding query sees nothing, and must not turn into a NaN.
+            mask = query.new_zeros(visible.shape).masked_fill_(~visible, torch.finfo(query.dtype).min)
+            self._masks[name] = mask.repeat(1, fold, 1)[:, None]
+        return self._masks[name]
+
+    def _on(self, tensor: Tensor, device: torch.device) -> Tensor:
+        """Copied once a pass, so that no layer waits on the host."""
+        name = (id(tensor), device)
+        if name not in self._moved:
+            self._moved[name] = tensor.to(device)
+        return self._moved[name]
+
+
+# Not a keyword argument, because some architectures drop those on the way to attention.
+current_pass: ContextVar[PackedAttention] = ContextVar("current_pass")
+
+
+def _attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: LayerRule,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    scoring = _Scoring(query.shape[-1] ** -0.5 if scaling is None else scaling, softcap, s_aux)
+    query, key, value = (vectors[0].transpose(0, 1) for vectors in (query, key, value))
+    return current_pass.get().attend(query, key, value, attention_mask, scoring)[None], None
+
+
+def _layer_rule(mask_function: Callable[..., Tensor], **_: Any) -> LayerRule:
+    return LayerRule(mask_function)
+
+
+AttentionInterface.register(IMPLEMENTATION, _attention)
+AttentionMaskInterface.register(IMPLEMENTATION, _layer_rule)

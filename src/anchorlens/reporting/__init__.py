@@ -14,18 +14,12 @@ def write_report(runs: Sequence[Path], out: Path) -> Path:
     from anchorlens.reporting.charts import build_charts
     from anchorlens.reporting.folder import ReportFolder
     from anchorlens.reporting.page import render_page
-    from anchorlens.reporting.printing import render_figure
+    from anchorlens.reporting.printing import render_figures
 
     results = Results(runs)
     folder = ReportFolder(Path(out), results)
     charts = build_charts(results)
-    page = render_page(results, charts)
-    figures = {
-        f"{chart.file}.{extension}": content
-        for chart in charts
-        for extension, content in render_figure(chart).items()
-    }
-    return folder.write(page, figures)
+    return folder.write(render_page(results, charts), render_figures(charts))
 
 
 def findings(run: Path) -> list[str]:

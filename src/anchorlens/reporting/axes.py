@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from matplotlib.ticker import MaxNLocator
 
+_LETTERS_ACROSS = 32
+"""How many fit under the narrowest panel."""
+
 
 @dataclass
 class Axis:
@@ -21,10 +24,14 @@ def axis_over(label: str, values: list[float], whole: bool = False) -> Axis:
     low, high = min(values), max(values)
     if high - low <= 1e-9 * abs(high):
         low, high = low - 1, high + 1
-    locator = MaxNLocator(nbins=7 if whole else 6, steps=[1, 2, 5, 10], integer=whole)
-    ticks = [float(f"{tick:.12g}") + 0.0 for tick in locator.tick_values(low, high)]
     # The margin keeps a line at 0 or 100 clear of the frame.
-    margin = 0.025 * (high - low)
-    low, high = low - margin, high + margin
-    ticks = [tick for tick in ticks if low <= tick <= high]
-    return Axis(label, low, high, ticks, [f"{tick:g}".replace("-", "−") for tick in ticks])
+    start, end = low - 0.025 * (high - low), high + 0.025 * (high - low)
+    for bins in (7 if whole else 6, 5, 4):
+        locator = MaxNLocator(nbins=bins, steps=[1, 2, 5, 10], integer=whole)
+        ticks = [
+            round(float(tick), 14) + 0.0 for tick in locator.tick_values(low, high) if start <= tick <= end
+        ]
+        labels = [f"{tick:.12g}".replace("-", "−") for tick in ticks]
+        if len(" ".join(labels)) <= _LETTERS_ACROSS:
+            break
+    return Axis(label, start, end, ticks, labels)

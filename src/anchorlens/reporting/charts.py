@@ -72,7 +72,7 @@ def _chart(results: Results, spec: FigureSpec, view: View | None, curves: pl.Dat
     )
     curves = curves.filter(wanted)
     groups = spec.groups or _detector_groups(curves["group"].unique(maintain_order=True).to_list())
-    curves = curves.filter(pl.col("group").is_in(list(groups))).sort("x", "layer", maintain_order=True)
+    curves = curves.filter(pl.col("group").is_in(list(groups))).sort("x", "layer", "value")
     promised = any(spec.always_with in run.experiments for run in results.runs)
     if not promised and not set(curves["group"]) - {spec.backdrop}:
         return None
@@ -184,10 +184,8 @@ def _notes(results: Results, curves: pl.DataFrame) -> list[str]:
     notes = []
     if curves["value"].has_nulls():
         notes.append(f"Gaps are points that rest on fewer than {MIN_POINT} samples.")
-    for panel, cells in results.panels.items():
-        problems: dict[str, list[str]] = {}
-        for cell in cells:
-            if cell.problem:
-                problems.setdefault(cell.problem, []).append(cell.label)
-        notes += [f"No lines for {panel} on {listed(labels)}. {why}" for why, labels in problems.items()]
-    return notes
+    problems: dict[str, list[str]] = {}
+    for cell in results.cells:
+        if cell.problem:
+            problems.setdefault(cell.problem, []).append(f"{cell.panel} on {cell.label}")
+    return notes + [f"No lines for {listed(cells)}. {why}" for why, cells in problems.items()]

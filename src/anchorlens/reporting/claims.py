@@ -19,7 +19,7 @@ CLAIMS = {
 }
 _TONES = {"holds": "holds", "reversed": "reversed", "inconclusive": "inconclusive"}
 # For each unit: digits, and the word after the number.
-_UNITS = {"points": (1, " points"), "auroc": (3, " AUROC"), "log10": (2, " log10"), "dip": (3, "")}
+_UNITS = {"points": (1, " points"), "auroc": (3, ""), "log10": (2, ""), "dip": (3, "")}
 
 
 @dataclass(frozen=True)

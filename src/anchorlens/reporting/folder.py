@@ -11,10 +11,14 @@ from anchorlens.reporting.catalogue import FIGURES
 from anchorlens.reporting.names import POSITIONS, SITES, View
 from anchorlens.reporting.printing import FORMATS
 from anchorlens.reporting.results import Results
+from anchorlens.sources import write_rows
 
 _MARK = ".anchorlens-report"
 """Tells a report that stands apart from its runs from a folder of someone's own."""
-_CURVE_COLUMNS = "model data metric site position layer group stratum value low high n x run"
+_CURVE_COLUMNS = (
+    "model", "data", "metric", "site", "position", "layer", "group", "stratum",
+    "value", "low", "high", "n", "x", "run",
+)  # fmt: skip
 
 
 class ReportFolder:
@@ -36,7 +40,7 @@ class ReportFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             if not self.is_the_run:
                 (self.path / _MARK).touch()
-                _replace(self.path / "curves.csv", self._joined_curves())
+                self._write_curves()
             (self.path / "figures").mkdir(exist_ok=True)
             for name, content in figures.items():
                 _replace(self.path / "figures" / name, content)
@@ -52,12 +56,12 @@ class ReportFolder:
             ) from error
         return self.path / "report.html"
 
-    def _joined_curves(self) -> bytes:
-        curves = self.results.tables["curves"].select(_CURVE_COLUMNS.split())
-        safe = curves.with_columns(
-            pl.col(pl.String).str.replace(r"^([=+\-@])", "'${1}"), pl.col("layer").cast(pl.Int64)
-        )
-        return safe.write_csv().encode()
+    def _write_curves(self) -> None:
+        curves = self.results.tables["curves"].with_columns(pl.col("layer").cast(pl.Int64))
+        if rows := curves.select(_CURVE_COLUMNS).to_dicts():
+            write_rows(rows, self.path / "curves.csv")
+        else:
+            _replace(self.path / "curves.csv", f"{','.join(_CURVE_COLUMNS)}\n".encode())
 
 
 def _figure_files() -> set[str]:

@@ -3,14 +3,18 @@
 import io
 import math
 import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from anchorlens.reporting.charts import Chart, Panel, Series
+from anchorlens.reporting.fonts import font_for
 
 # No date goes into a file, so that the same tables give the same bytes.
 FORMATS: dict[str, dict] = {
@@ -20,6 +24,7 @@ FORMATS: dict[str, dict] = {
 }
 _STYLE: dict = {
     "font.size": 8,
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -39,18 +44,31 @@ _LETTER = 0.064
 """The mean width of a letter at 8 points."""
 
 
-def render_figure(chart: Chart) -> dict[str, bytes]:
-    """The chart as a file of each format."""
+def render_figures(charts: Sequence[Chart]) -> dict[str, bytes]:
+    """For each chart and format, the file's name and content."""
     files = {}
-    with mpl.rc_context():
+    with mpl.rc_context(), font_for("".join(_texts(charts))) as font:
         mpl.rcdefaults()
         mpl.rcParams.update(_STYLE)
-        figure = _figure(chart)
-        for extension, options in FORMATS.items():
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format=extension, **options)
-            files[extension] = buffer.getvalue()
+        for chart in charts:
+            figure = _figure(chart)
+            for text in figure.findobj(Text):
+                text.get_fontproperties().set_file(font)
+            for extension, options in FORMATS.items():
+                buffer = io.BytesIO()
+                figure.savefig(buffer, format=extension, **options)
+                files[f"{chart.file}.{extension}"] = buffer.getvalue()
     return files
+
+
+def _texts(charts: Sequence[Chart]) -> Iterator[str]:
+    # matplotlib measures a line's height on "lp".
+    yield "lp …"
+    for chart in charts:
+        yield from (*chart.notes, *(entry.label for entry in chart.legend))
+        for panel in chart.panels:
+            yield from (panel.title, panel.subtitle, panel.why_empty)
+            yield from (panel.x.label, *panel.x.tick_labels, panel.y.label, *panel.y.tick_labels)
 
 
 def _figure(chart: Chart) -> Figure:
@@ -79,6 +97,8 @@ def _figure(chart: Chart) -> Figure:
             _text(
                 figure, left + wide / 2, bottom + tall + 0.07 + line * _TEXT_LINE, text, ha="center", size=9
             )
+        if panel.why_empty:
+            continue
         _text(figure, left + wide / 2, bottom - 0.34, panel.x.label, ha="center")
         _text(figure, left - 0.46, bottom + tall / 2, panel.y.label, ha="center", va="center", rotation=90)
     _draw_legend(figure, chart, legend, width, base - 0.08)
@@ -94,30 +114,30 @@ def _heading(panel: Panel, wide: float) -> list[str]:
     )
 
 
-def _text(figure: Figure, x: float, y: float, text: str, **options: object) -> None:
+def _text(figure: Figure, x: float, y: float, text: str, **options: Any) -> None:
     figure.text(x, y, text, transform=figure.dpi_scale_trans, **options)
 
 
-def _pattern(dash: tuple[float, ...]) -> tuple | str:
+def _pattern(dash: tuple[float, ...]) -> tuple[float, tuple[float, ...]] | Literal["solid"]:
     return (0, dash) if dash else "solid"
 
 
 def _draw_panel(axes: Axes, panel: Panel, wide: float) -> None:
+    if panel.why_empty:
+        axes.set(xticks=[], yticks=[], facecolor="#F5F6F8")
+        axes.spines[:].set_visible(False)
+        message = textwrap.fill(panel.why_empty, int(wide / _LETTER), max_lines=10, placeholder=" …")
+        axes.text(0.5, 0.5, message, ha="center", va="center", size=7, color="#555555")
+        return
     axes.set_autoscale_on(False)
     crowded = panel.dots and max(map(len, panel.x.tick_labels)) * len(panel.x.ticks) * _LETTER > wide
-    axes.set_xticks(panel.x.ticks, panel.x.tick_labels, **({"rotation": 20, "size": 7} if crowded else {}))
+    axes.set_xticks(panel.x.ticks, panel.x.tick_labels, rotation=20 * crowded, size=7 if crowded else 8)
     axes.set_yticks(panel.y.ticks, panel.y.tick_labels)
     axes.set(xlim=(panel.x.low, panel.x.high), ylim=(panel.y.low, panel.y.high))
     # Fixed places spare matplotlib measuring every tick label again for each format.
     axes.xaxis.set_label_coords(0, 0)
     axes.yaxis.set_label_coords(0, 0)
     axes.set_title("", y=1)
-    if panel.why_empty:
-        message = textwrap.fill(panel.why_empty, int(wide / _LETTER), max_lines=10, placeholder=" …")
-        axes.text(
-            0.5, 0.5, message, transform=axes.transAxes, ha="center", va="center", size=7, color="#555555"
-        )
-        return
     ends = np.array([panel.x.low, panel.x.high])
     axes.hlines(panel.y.ticks, *ends, color="#E8E8E8", linewidth=0.5, zorder=0)
     if panel.guide:

@@ -10,6 +10,7 @@ import polars as pl
 
 from anchorlens.errors import UserError
 from anchorlens.reporting.names import View, data_styles, short_names
+from anchorlens.sources.grids import guard_formula
 
 FORMAT = 1
 MIN_POINT = 20
@@ -140,14 +141,12 @@ def _read_table(run: Run, name: str) -> pl.DataFrame:
     path = run.folder / f"{name}.csv"
     blank = pl.DataFrame(schema=dict.fromkeys(texts + numbers, pl.String))
     try:
-        stored = (
-            pl.read_csv(path, infer_schema=False, glob=False, raise_if_empty=False)
-            if path.exists()
-            else blank
+        found = (
+            [pl.read_csv(path, infer_schema=False, glob=False, raise_if_empty=False)] if path.exists() else []
         )
-        table = pl.concat([blank, stored], how="diagonal").select(
-            # The apostrophe only keeps a spreadsheet from taking the text for a formula.
-            pl.col(texts).replace("", None).str.replace(r"^'([=+\-@])", "${1}"),
+        stored = pl.concat([blank, *found], how="diagonal")
+        table = stored.select(
+            *(_unguarded(column) for column in stored.select(texts)),
             pl.col(numbers).replace("", None).cast(pl.Float64),
         )
         return table.with_columns(
@@ -160,3 +159,9 @@ def _read_table(run: Run, name: str) -> pl.DataFrame:
             f"{path} is damaged ({str(error).splitlines()[0]}). "
             "Repeat the run's `anchorlens study` command to write it again."
         ) from error
+
+
+def _unguarded(texts: pl.Series) -> pl.Series:
+    """Without the apostrophes that keep a spreadsheet from taking text for a formula."""
+    originals = {text: text[1:] for text in texts.drop_nulls().unique() if guard_formula(text[1:]) == text}
+    return texts.replace(originals | {"": None})

@@ -33,27 +33,31 @@ def _findings(results: Results, panel: str, cells: list[Cell]) -> Iterator[Findi
         phrases = [text for cell in cells if (text := phrase(cell))]
         return listed(phrases) if phrases else ""
 
+    # Terms are explained once, for the first panel that has a probe.
+    explains = panel == next((cell.panel for cell in results.cells if not cell.problem), None)
     if accuracy := for_each(_accuracy):
-        yield Finding(f"{panel} answered correctly {accuracy}.")
+        refused = sum(cell.record["refused"] for cell in cells)
+        refusals = f" It refused {refused:,} in all." if refused else ""
+        yield Finding(f"{panel} correctly answered {accuracy}.{refusals}")
     for cell in cells:
         if cell.problem:
-            yield Finding(f"No probe was fitted for {cell.label}. {cell.problem}", caution=True)
+            yield Finding(f"No probe was fitted on {cell.label}. {cell.problem}", caution=True)
     if aurocs := for_each(lambda cell: _auroc(cell, curves)):
         yield Finding(
-            "A probe (a linear classifier on the model's internal state) was fitted to tell its right "
-            f"responses from its wrong ones. Its AUROC, where 0.5 is chance and 1 is perfect, is {aurocs}."
+            "A probe (a linear classifier on the model's internal state) was fitted to tell right responses "
+            f"from wrong ones. Its AUROC, where 0.5 is chance and 1 is perfect, is {aurocs}."
+            if explains
+            else f"The probe's AUROC is {aurocs}."
         )
     if chance := for_each(lambda cell: _at_chance(cell, curves)):
         yield Finding(
             f"On {chance} the probe is not clearly above chance, so its pathways mean little.", True
         )
     if flipped := for_each(lambda cell: _flipped(cell, pathways)):
-        yield Finding(
-            f"Hiding the question's key words from the model flips the probe's prediction for {flipped}. "
-            "Those samples are called Q-Anchored, and the rest A-Anchored."
-        )
+        names = " Those samples are called Q-Anchored, and the rest A-Anchored." if explains else ""
+        yield Finding(f"Hiding the question's key words flips the probe's prediction for {flipped}.{names}")
     if accuracies := for_each(lambda cell: _accuracy_by_pathway(cell, pathways)):
-        yield Finding(f"The share of correct responses, Q-Anchored against A-Anchored, is {accuracies}.")
+        yield Finding(f"Accuracy, Q-Anchored against A-Anchored, is {accuracies}.")
     yield from _mirroring(cells, pathways)
     yield from _verdicts(results.at("verdicts", view).filter(panel=panel))
     if best := for_each(lambda cell: _best_detector(cell, results.tables["detectors"])):
@@ -61,11 +65,8 @@ def _findings(results: Results, panel: str, cells: list[Cell]) -> Iterator[Findi
 
 
 def _accuracy(cell: Cell) -> str | None:
-    total, correct, refused = (cell.record[key] for key in ("questions", "correct", "refused"))
-    if not total:
-        return None
-    refusals = f" (it refused {refused:,})" if refused else ""
-    return f"{correct / total:.0%} of {total:,} {cell.label} questions{refusals}"
+    total, correct = cell.record["questions"], cell.record["correct"]
+    return f"{correct / total:.0%} of {total:,} {cell.label} questions" if total else None
 
 
 def _best_probe(cell: Cell, curves: pl.DataFrame) -> dict | None:
@@ -92,7 +93,7 @@ def _flip_rate(rows: pl.DataFrame) -> float | None:
 
 def _flipped(cell: Cell, pathways: pl.DataFrame) -> str | None:
     rate = _flip_rate(cell.rows(pathways))
-    return None if rate is None else f"{rate:.0f}% of samples on {cell.label}"
+    return None if rate is None else f"{rate:.0f}% of the {cell.label} samples"
 
 
 def _accuracy_by_pathway(cell: Cell, pathways: pl.DataFrame) -> str | None:
@@ -118,20 +119,22 @@ def _mirroring(cells: list[Cell], pathways: pl.DataFrame) -> Iterator[Finding]:
             continue
         apart = abs(correct - hallucinated)
         kind = mostly if apart >= MOSTLY_MIRRORS else partly if apart >= PARTLY_MIRRORS else hardly
-        kind.append(f"{correct:.0f}% against {hallucinated:.0f}% on {cell.label}")
-    rates = "the flip rate of samples predicted correct against those predicted hallucinated is"
+        kind.append(
+            f"on {cell.label}, {correct:.0f}% against {hallucinated:.0f}%"
+            if kind
+            else f"On {cell.label}, {correct:.0f}% of the samples predicted correct flip, against "
+            f"{hallucinated:.0f}% of those predicted hallucinated"
+        )
     if mostly:
         yield Finding(
-            f"The split mostly mirrors what the probe had predicted anyway: {rates} {listed(mostly)}. "
+            f"The split mostly mirrors what the probe had predicted anyway. {'; '.join(mostly)}. "
             "So a difference between the pathways there is not by itself evidence of two mechanisms.",
             caution=True,
         )
     if partly:
-        yield Finding(
-            f"The split partly mirrors the probe's prediction: {rates} {listed(partly)}.", caution=True
-        )
+        yield Finding(f"The split partly mirrors the probe's prediction. {'; '.join(partly)}.", caution=True)
     if hardly:
-        yield Finding(f"The split does not simply repeat the probe's prediction: {rates} {listed(hardly)}.")
+        yield Finding(f"The split does not simply repeat the probe's prediction. {'; '.join(hardly)}.")
     if unknown:
         yield Finding(
             f"On {listed(unknown)} a predicted class has fewer than {MIN_POINT} samples, too few to tell "
@@ -142,11 +145,11 @@ def _mirroring(cells: list[Cell], pathways: pl.DataFrame) -> Iterator[Finding]:
 
 def _verdicts(rows: pl.DataFrame) -> Iterator[Finding]:
     if len(rows):
-        tally = "; ".join(
-            f"{count} × “{verdict}”" for verdict, count in Counter(rows["verdict"]).most_common()
-        )
-        tests = "One test" if len(rows) == 1 else f"{len(rows)} tests"
-        yield Finding(f"{tests} of the paper's claims gave: {tally}.")
+        counts = Counter(rows["verdict"]).most_common()
+        tally = listed(f"“{verdict}”" + (f" ({count})" if counts[1:] else "") for verdict, count in counts)
+        tests = "1 test" if len(rows) == 1 else f"{len(rows)} tests"
+        verdicts = "verdicts are" if counts[1:] else "verdict is"
+        yield Finding(f"In {tests} of the paper's claims, the {verdicts} {tally}.")
 
 
 def _best_detector(cell: Cell, detectors: pl.DataFrame) -> str | None:

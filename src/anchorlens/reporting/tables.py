@@ -27,7 +27,7 @@ def number(value: float | None, digits: int, sign: str = "") -> str:
 
 
 def interval(low: float | None, high: float | None, digits: int) -> str:
-    return "" if low is None or high is None else f"[{number(low, digits)}, {number(high, digits)}]"
+    return "" if low is None or high is None else f"[{number(low, digits)},\u00a0{number(high, digits)}]"
 
 
 def pathway_tables(results: Results, view: View) -> list[Table]:
@@ -107,5 +107,5 @@ def detector_tables(results: Results) -> list[Table]:
 def _detector_entry(row: Row) -> Entry:
     bounds = interval(row["low"], row["high"], 3)
     if "difference" in row:
-        return number(row["difference"], 3, "+"), bounds
-    return number(row["auroc"], 3), f"{bounds}\nECE {number(row['ece'], 3)}, n = {row['n'] or 0:,.0f}"
+        return f"{number(row['difference'], 3, '+')} {bounds}", ""
+    return f"{number(row['auroc'], 3)} {bounds}", f"ECE {number(row['ece'], 3)}, n = {row['n'] or 0:,.0f}"

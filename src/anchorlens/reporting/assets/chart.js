@@ -35,14 +35,16 @@ function drawChart(container, chart) {
     legend.style.maxWidth = `${columns * each}px`;
     grid.replaceChildren(...chart.panels.map((panel) => drawPanel(panel, each, hidden)));
   };
-  for (const entry of chart.legend) {
+  for (const [index, entry] of chart.legend.entries()) {
     const button = html("button", { type: "button", "aria-pressed": true }, swatch(entry, dotted), entry.label);
     button.onclick = () => {
       if (!hidden.delete(entry.label)) hidden.add(entry.label);
       button.setAttribute("aria-pressed", !hidden.has(entry.label));
       draw();
     };
-    legend.append(button);
+    // A data set's lines share a colour, and a column.
+    if (entry.colour !== chart.legend[index - 1]?.colour) legend.append(html("div"));
+    legend.lastChild.append(button);
   }
   // Drawn at its true size, so that text is as readable on a phone as on a desk.
   const fit = () => {
@@ -64,7 +66,9 @@ function drawPanel(panel, width, hidden) {
   const scale = (axis, from, to) => (value) => +(from + ((value - axis.low) / (axis.high - axis.low)) * (to - from)).toFixed(1);
   const [x, y] = [scale(panel.x, left, right), scale(panel.y, bottom, top)];
   const heading = html("div", { class: "heading" }, html("b", {}, panel.title), html("span", {}, panel.subtitle));
-  if (panel.why_empty) return html("div", { class: "panel" }, heading, html("p", { class: "empty" }, panel.why_empty));
+  if (panel.why_empty) {
+    return html("div", { class: "panel" }, heading, html("p", { class: "empty", style: `min-height: ${bottom - top}px` }, panel.why_empty));
+  }
 
   const label = (text, attributes) => svg("text", { "text-anchor": "middle", ...attributes }, text);
   const rule = (d, colour) => svg("path", { d, stroke: colour, fill: "none" });

@@ -5,6 +5,7 @@ import datetime
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -132,14 +133,14 @@ def _passage(value: object) -> str:
 
 def decimal_mark(column: Iterable[object]) -> str | None:
     """The one decimal mark that a column's numbers show: 1,5 shows a comma, and 1,500 shows nothing."""
-    texts = {value.strip() for value in column if isinstance(value, str)}
+    texts = {unicodedata.normalize("NFKC", value).strip() for value in column if isinstance(value, str)}
     fits = {mark: set(filter(pattern.fullmatch, texts)) for mark, pattern in _NUMBERS.items()}
     shown = [mark for mark, other in (".,", ",.") if fits[mark] - fits[other]]
     return shown[0] if len(shown) == 1 else None
 
 
 def as_number(value: object, mark: str | None = None) -> float | None:
-    text = as_text(value).strip()
+    text = unicodedata.normalize("NFKC", as_text(value)).strip()
     if text.lower() in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
         return None
     mark = mark if isinstance(value, str) else "."

@@ -135,6 +135,14 @@ _BY_PATHWAY = (
     ),
 )  # fmt: skip
 
+
+def _detector_figure(
+    title: str, metric: str, x_label: str, y_label: str, guide: tuple[float, float] | None, caption: str
+) -> FigureSpec:
+    plot = Plot(metric, y_label, _PERCENT, x_label, _PERCENT, guide=guide)
+    return FigureSpec(metric, "detectors", title, caption, (plot,), {}, panel_per_data=True)
+
+
 _OTHERS = (
     FigureSpec(
         "probe_auroc", "probe", "Probe AUROC",
@@ -195,44 +203,40 @@ _OTHERS = (
         },
         panel_per_data=True,
     ),
-    FigureSpec(
-        "detector_roc", "detectors", "ROC",
+    _detector_figure(
+        "ROC", "detector_roc", "False-positive rate (%)", "True-positive rate (%)", _DIAGONAL,
         "For every threshold, the share of wrong responses that are flagged against the share of correct "
         "ones that are flagged too. Nearer the top left is better; the diagonal is chance.",
-        (Plot("detector_roc", "True-positive rate (%)", _PERCENT, "False-positive rate (%)", _PERCENT,
-              guide=_DIAGONAL),),
-        {}, panel_per_data=True,
     ),
-    FigureSpec(
-        "detector_reliability", "detectors", "Reliability",
+    _detector_figure(
+        "Reliability", "detector_reliability", "Predicted wrong (%)", "Observed wrong (%)", _DIAGONAL,
         "The predicted risk against the share of responses that were wrong. On the diagonal, the "
         "probabilities can be taken at their word.",
-        (Plot("detector_reliability", "Observed wrong (%)", _PERCENT, "Predicted wrong (%)", _PERCENT,
-              guide=_DIAGONAL),),
-        {}, panel_per_data=True,
     ),
-    FigureSpec(
-        "detector_risk_coverage", "detectors", "Risk against coverage",
+    _detector_figure(
+        "Risk against coverage", "detector_risk_coverage", "Responses kept (%)", "Wrong among kept (%)", None,
         "Keep the responses that look safest and refuse the rest: the share of wrong ones among those "
         "kept. Lower is better. At 100% kept, it is the model's own error rate.",
-        (Plot("detector_risk_coverage", "Wrong among those kept (%)", (0,), "Responses kept (%)", _PERCENT),),
-        {}, panel_per_data=True,
     ),
 )  # fmt: skip
 
+_USUAL_READING = "If solid and dashed lines come together here, their distance was due to the prediction."
+_READINGS = {
+    "pathway_share": "If one class is nearly all Q-Anchored and the other nearly all A-Anchored, the split "
+    "only repeats the prediction.",
+    "delta_p": "If the knockout pushes all states one way, ΔP is mostly negative in one class and positive "
+    "in the other.",
+    "awareness": "A solid line near 0.5 means that the state told the prediction, not the pathway.",
+}
+
 
 def _by_prediction(spec: FigureSpec) -> FigureSpec:
-    reading = (
-        "A gap between solid and dashed lines that is gone here came from the prediction, not the pathway."
-        if spec.name != "pathway_share"
-        else "If one class is nearly all Q-Anchored and the other nearly all A-Anchored, the split only "
-        "repeats the prediction."
-    )
     return FigureSpec(
         f"{spec.name}_by_prediction",
         "prediction" if spec.section == "main" else spec.section,
         f"{spec.title}, by prediction",
-        f"“{spec.title}” again, among samples to which the probe gave the same clean prediction. {reading}",
+        f"“{spec.title}” again, among samples to which the probe gave the same clean prediction. "
+        + _READINGS.get(spec.name, _USUAL_READING),
         tuple(replace(spec.plots[0], stratum=key, subtitle=words) for key, words in PREDICTIONS.items()),
         spec.groups,
     )

@@ -76,7 +76,9 @@ EDITS = st.builds(Block, **WHERE) | st.builds(Scale, factor=st.sampled_from([0.0
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(
-    batch=st.lists(st.tuples(st.integers(6, 45), st.lists(EDITS, max_size=3), subsets(12)), min_size=1, max_size=5),
+    batch=st.lists(
+        st.tuples(st.integers(6, 45), st.lists(EDITS, max_size=3), subsets(12)), min_size=1, max_size=5
+    ),
     tokens_per_pass=st.sampled_from([3, 17, 512]),
 )
 def test_any_edits_in_any_batch_equal_the_twin(llama, batch, tokens_per_pass):
@@ -130,7 +132,9 @@ def test_eviction_from_a_small_cache_changes_nothing(llama, monkeypatch):
     monkeypatch.setattr(cache, "_FIRST_CAPACITY", 8)
     monkeypatch.setattr(engine, "most_cached_tokens", 30)
     rows = prompts([3, 8, 2, 9, 4, 8, 3] * 3)
-    for row, result in zip(rows, engine.run([Request(r, read=[len(r) - 1]) for r in rows], TAPS), strict=True):
+    for row, result in zip(
+        rows, engine.run([Request(r, read=[len(r) - 1]) for r in rows], TAPS), strict=True
+    ):
         assert_states(result, twin.run(model, row)[0])
 
 
@@ -202,7 +206,9 @@ def test_sampling_follows_the_distribution_and_the_seed(llama):
     ordered, tokens = (twin.run(model, row)[1][-1] / 0.5).softmax(-1).sort(descending=True)
     nucleus = int((ordered.cumsum(0) < 0.6).sum()) + 1
     assert set(drawn) <= set(tokens[:nucleus].tolist())
-    assert drawn.count(int(tokens[0])) / 600 == pytest.approx(float(ordered[0] / ordered[:nucleus].sum()), abs=0.06)
+    assert drawn.count(int(tokens[0])) / 600 == pytest.approx(
+        float(ordered[0] / ordered[:nucleus].sum()), abs=0.06
+    )
 
 
 def test_a_cancelled_job_leaves_the_others_unharmed(llama):

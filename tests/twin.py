@@ -33,7 +33,9 @@ def edit_maps(model, length, edits):
         chosen = torch.ones(shape, dtype=torch.bool).tril(-1)
         for axis, indexes in enumerate((edit.layers, edit.heads, edit.readers, edit.keys)):
             if indexes is not None:
-                chosen.index_fill_(axis, torch.tensor(sorted(set(range(shape[axis])) - set(indexes))).long(), 0)
+                chosen.index_fill_(
+                    axis, torch.tensor(sorted(set(range(shape[axis])) - set(indexes))).long(), 0
+                )
         if isinstance(edit, Block):
             blocked |= chosen
         else:
@@ -57,7 +59,9 @@ def run(model, tokens, edits=(), factor=None):
 
     def keep(site, number, output):
         state = (output[0] if isinstance(output, tuple | list) else output).reshape(len(tokens), -1).clone()
-        kept[site, number] = state * (1 if site == "residual" else getattr(model.config, "residual_multiplier", 1))
+        kept[site, number] = state * (
+            1 if site == "residual" else getattr(model.config, "residual_multiplier", 1)
+        )
 
     def rescale(weights, *_, **__):
         # Eager attention passes its weights, and nothing else of this shape, through dropout.

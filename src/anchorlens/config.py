@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
+from typing import Any
 
 from anchorlens.errors import UserError
 
@@ -95,6 +96,16 @@ def choose_experiments(names: Names) -> tuple[str, ...]:
     return tuple(name for name in EXPERIMENTS if name in chosen)
 
 
+def model_name(source: Any) -> str:
+    """What a model is called in tables: its Hub id or its folder."""
+    if isinstance(source, tuple) and len(source) == 2:
+        return source[0].config.name_or_path or type(source[0]).__name__
+    if not isinstance(source, str | PathLike):
+        raise UserError("Give a model as a Hub id, a folder, or the pair (model, tokenizer).")
+    name = fspath(source)
+    return str(Path(name).resolve()) if Path(name).exists() else name.partition("@")[0]
+
+
 def require_at_least(option: str, value: int | None, least: int) -> None:
     if value is not None and value < least:
         raise UserError(f"{option} must be at least {least}, not {value}.")
@@ -108,5 +119,7 @@ def read_wording(path: str | PathLike[str] | None) -> str | None:
     except (OSError, UnicodeDecodeError) as error:
         raise UserError(f"--prompt needs a UTF-8 text file, and {path} is not one: {error}") from error
     if not wording:
-        raise UserError(f"The prompt file {path} is empty. Write an instruction, or a text with {{question}}.")
+        raise UserError(
+            f"The prompt file {path} is empty. Write an instruction, or a text with {{question}}."
+        )
     return wording

@@ -14,7 +14,7 @@ from huggingface_hub import errors as hub_errors
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import cached_file, find_adapter_config_file
 
-from anchorlens.config import ModelOptions
+from anchorlens.config import ModelOptions, model_name
 from anchorlens.engine.architectures import find_anatomy, refuse_unfit
 from anchorlens.engine.hardware import choose_device, choose_dtype, placement, prepack_weights
 from anchorlens.engine.runner import Runner
@@ -42,13 +42,11 @@ def load_model(source: ModelSource, options: ModelOptions) -> LoadedModel:
         model = _without_peft_wrapper(model)
         name, revision = model_name(source), None
         refuse_unfit(model.config, name)
-    elif isinstance(source, str | os.PathLike):
+    else:
         checkpoint = find_checkpoint(source, options)
         name, revision = checkpoint.name, checkpoint.revision
         with _explained(name):
             model, tokenizer = _load(checkpoint, options)
-    else:
-        raise UserError("Give a model as a Hub id, a folder, or the pair (model, tokenizer).")
     if not getattr(tokenizer, "is_fast", False):
         raise UserError(f"The tokenizer of {name} gives no character offsets. Use one with a tokenizer.json.")
     runner = Runner(model, find_anatomy(model, name))
@@ -64,13 +62,6 @@ def load_model(source: ModelSource, options: ModelOptions) -> LoadedModel:
         context=runner.anatomy.context,
     )
     return LoadedModel(identity, checked_engine(runner, name), tokenizer, _end_tokens(model, tokenizer))
-
-
-def model_name(source: ModelSource) -> str:
-    if isinstance(source, tuple):
-        return source[0].config.name_or_path or type(source[0]).__name__
-    name = os.fspath(source)
-    return str(Path(name).resolve()) if Path(name).exists() else name.partition("@")[0]
 
 
 @dataclass(frozen=True)
@@ -121,7 +112,9 @@ def _load(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Any, Any]:
         **pinned,
     )
     if missing := sorted(report["missing_keys"]):
-        raise UserError(f"{checkpoint.name} lacks weights such as {missing[0]}. Choose a causal language model.")
+        raise UserError(
+            f"{checkpoint.name} lacks weights such as {missing[0]}. Choose a causal language model."
+        )
     if is_adapter:
         model.load_adapter(checkpoint.name, adapter_kwargs={"revision": checkpoint.revision})
     prepack_weights(model.requires_grad_(False), weight_bytes)

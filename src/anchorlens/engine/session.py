@@ -15,7 +15,7 @@ from anchorlens.engine.jobs import Job, Piece
 from anchorlens.engine.requests import Request, Result, Taps
 from anchorlens.engine.runner import Harvest, Runner
 from anchorlens.engine.sampling import absorb_logits, require_finite
-from anchorlens.errors import UserError
+from anchorlens.errors import NeedsFastPath, UserError
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Engine:
 
     def require_editable(self) -> None:
         if not self.packs:
-            raise UserError(
+            raise NeedsFastPath(
                 f"{type(self.runner.model).__name__} runs on the slow path, which can only block tokens "
                 "for all readers, layers and heads. Finer edits need a model with an attention interface."
             )
@@ -214,7 +214,7 @@ class Session:
             raise UserError(f"{job.longest} tokens are more than the model's {anatomy.context}.")
         if job.edits and not self._fits_packed(job):
             self._engine.require_editable()
-            raise UserError(f"Finer edits work up to {anatomy.packed_context} tokens in this model.")
+            raise NeedsFastPath(f"Finer edits work up to {anatomy.packed_context} tokens in this model.")
         for edit in job.request.edits:
             _check_edit(edit, job.longest, anatomy.layers, anatomy.heads)
 

@@ -92,7 +92,9 @@ def _cut_into_tiles(pieces: list[tuple[Piece, int]], queries: int) -> Iterator[_
         start = piece.start
         while start < piece.stop:
             stop = min(piece.stop, start + queries - filled)
-            fragments.append(_Fragment(Piece(piece.job, start, stop), first_row + start - piece.start, filled))
+            fragments.append(
+                _Fragment(Piece(piece.job, start, stop), first_row + start - piece.start, filled)
+            )
             filled += stop - start
             start = stop
             if filled == queries:

@@ -55,7 +55,9 @@ class Bootstrap:
         drawn = draw.multinomial(clusters, np.full(clusters, 1 / clusters), _REPLICATES)
         # Row 0 is the data as it is.
         self._cluster_counts = np.vstack([np.ones(clusters), drawn])
-        self._seed_counts = np.vstack([np.ones(seeds), draw.multinomial(seeds, [1 / seeds] * seeds, _REPLICATES)])
+        self._seed_counts = np.vstack(
+            [np.ones(seeds), draw.multinomial(seeds, [1 / seeds] * seeds, _REPLICATES)]
+        )
         self._shape = (seeds, len(groups), 1)
 
     def mean(self, values: np.ndarray, among: np.ndarray | bool = True) -> Estimate:
@@ -111,7 +113,9 @@ class Bootstrap:
 
 def auroc(scores: np.ndarray, labels: np.ndarray) -> float:
     """NaN if a class is missing."""
-    return float(_placements(scores, labels)[0][labels].mean()) if 0 < labels.sum() < len(labels) else math.nan
+    return (
+        float(_placements(scores, labels)[0][labels].mean()) if 0 < labels.sum() < len(labels) else math.nan
+    )
 
 
 def _placements(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

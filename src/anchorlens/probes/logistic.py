@@ -44,7 +44,12 @@ class Design:
         self._directions, self._variances = _leading_directions(self._values)
 
     def fit(
-        self, labels: Tensor, members: Tensor, strengths: Tensor, tolerance: float, start: Linear | None = None
+        self,
+        labels: Tensor,
+        members: Tensor,
+        strengths: Tensor,
+        tolerance: float,
+        start: Linear | None = None,
     ) -> Linear:
         """`labels` and `members` are boolean [probes, rows]. Stops at `tolerance` times the first gradient."""
         values = self._values
@@ -85,7 +90,17 @@ class Design:
                 if not going.any():
                     return solved
                 problem = problem.only(going)
-                state = (active, goal, point, logits, probability, gradient, direction, last_gradient, last_slope)
+                state = (
+                    active,
+                    goal,
+                    point,
+                    logits,
+                    probability,
+                    gradient,
+                    direction,
+                    last_gradient,
+                    last_slope,
+                )
                 active, goal, point, logits, probability, gradient, direction, last_gradient, last_slope = (
                     part[going] for part in state
                 )

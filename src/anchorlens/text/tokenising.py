@@ -69,7 +69,9 @@ class Encoder:
         """The tokens that spell `span` of their decoded `text`, found without encoding it again."""
         counts = range(1, len(ids) + 1)
         first = bisect_left(counts, True, key=lambda count: len(self.decode(ids[:count])) > span[0])
-        last = bisect_left(counts, True, key=lambda count: self.decode(ids[:count]).startswith(text[: span[1]]))
+        last = bisect_left(
+            counts, True, key=lambda count: self.decode(ids[:count]).startswith(text[: span[1]])
+        )
         return tuple(range(min(first, last), last + 1))
 
     @cached_property

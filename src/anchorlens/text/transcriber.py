@@ -32,9 +32,13 @@ class Transcriber:
         """The model's own, and whatever ends an answer in this kind of prompt."""
         if self.writer.is_chat:
             closing = self.encoder.encode(self.writer.response_tail).ids
-            return self._model_end_tokens.union([token for token in closing if token in self.encoder.controls][:1])
+            return self._model_end_tokens.union(
+                [token for token in closing if token in self.encoder.controls][:1]
+            )
         pieces = self._tokenizer.backend_tokenizer.decode_batch([[n] for n in range(len(self._tokenizer))])
-        line_ends = (n for n, piece in enumerate(pieces) if "\n" in piece and not any(map(str.isalnum, piece)))
+        line_ends = (
+            n for n, piece in enumerate(pieces) if "\n" in piece and not any(map(str.isalnum, piece))
+        )
         return self._model_end_tokens.union(line_ends)
 
     def transcribe(self, question: Question) -> Transcript:
@@ -44,7 +48,9 @@ class Transcriber:
 
     def longest(self, question: Question) -> int:
         """The most tokens that the prompt and its response can come to."""
-        return len(self.transcribe(question).tokens) + (self.max_new_tokens if question.response is None else 0)
+        return len(self.transcribe(question).tokens) + (
+            self.max_new_tokens if question.response is None else 0
+        )
 
     def ask(self, question: Question) -> Transcript:
         """The prompt alone."""
@@ -62,7 +68,9 @@ class Transcriber:
         closing = len(prompt.text) - prompt.question_end
         found = encoded.text.rfind(asked, 0, len(encoded.text) - closing)
         if found < 0 or not asked:
-            raise UserError(f"Row {question.row}: the question is empty, or the chat template changes its text.")
+            raise UserError(
+                f"Row {question.row}: the question is empty, or the chat template changes its text."
+            )
         start = found - question.question.index(asked)
         spans = question_spans(question)
         return Transcript(
@@ -85,7 +93,7 @@ class Transcriber:
             return self.encoder.covering(ids, text, (span[0] + lead, span[1] + lead))
 
         response = text.strip()
-        start = self.visible_start(response)
+        start = visible_start(response, self.writer.opens_thinking)
         return replace(self._answered(asked, question, response, start, ids, places), cut_off=cut_off)
 
     def with_response(self, asked: Transcript, question: Question, response: str) -> Transcript:
@@ -106,8 +114,9 @@ class Transcriber:
 
         return self._answered(asked, question, response, start, joined.ids[skipped:], places)
 
-    def visible_start(self, generated: str) -> int:
-        return visible_start(generated, self.writer.opens_thinking)
+    def visible(self, response: str, *, generated: bool) -> str:
+        """Without the thinking."""
+        return response[visible_start(response, generated and self.writer.opens_thinking) :]
 
     def _answered(
         self,

@@ -1,0 +1,65 @@
+"""The `anchorlens` command: parse, call the function of that name, print."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import anchorlens
+from anchorlens.cli.parser import build_parser
+from anchorlens.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    log = logging.getLogger("anchorlens")
+    handler = logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        _run(argv)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"anchorlens: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print("\nStopped. A study goes on from here if you repeat its command.", file=sys.stderr)
+        sys.exit(130)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would flush, and fail, once more on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        log.removeHandler(handler)
+
+
+def _run(argv: Sequence[str] | None) -> None:
+    parser = build_parser()
+    options = vars(parser.parse_args(argv))
+    command = options.pop("command", None)
+    if options.pop("version", False):
+        from importlib.metadata import version
+
+        print(version("anchorlens"))
+    elif command is None:
+        parser.print_help()
+    else:
+        as_json = options.pop("json", False)
+        if "columns" in options:
+            options["columns"] = dict(options["columns"])
+        _show(command, getattr(anchorlens, command)(**options), as_json, wrote_file="out" in options)
+
+
+def _show(command: str, result: Any, as_json: bool, wrote_file: bool) -> None:
+    from anchorlens import sources
+
+    if command in ("grade", "score"):
+        if not wrote_file:
+            sources.write_rows(result, None)
+    elif command == "data" and as_json:
+        sources.write_rows([sources.as_json(question) for question in result.questions], None)
+        for skipped in result.skipped:
+            print(f"Row {skipped.row} is left out: {skipped.reason}", file=sys.stderr)
+    elif as_json:
+        sources.write_rows(result, None)
+    elif result is not None:
+        print(result)

@@ -1,0 +1,1 @@
+"""The Python function behind each command. Each checks its arguments before it imports torch."""

@@ -1,0 +1,63 @@
+"""Arguments that several commands take."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from anchorlens.errors import UserError
+from anchorlens.records import QuestionSet
+from anchorlens.sources import load_questions
+from anchorlens.text.grading import Grader, is_correct, load_grader
+
+log = logging.getLogger(__name__)
+
+PathName = str | PathLike[str]
+
+
+def several_sources(data: Any) -> list[Any]:
+    """A list of dicts is one set of rows. Any other list names several sets."""
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
+        return list(data)
+    return [data]
+
+
+def load_sets(
+    data: Any, limit: int | None, seed: int, columns: Mapping[str, str] | None
+) -> list[QuestionSet]:
+    sources = several_sources(data)
+    sets = [load_questions(source, limit=limit, seed=seed, columns=columns) for source in sources]
+    if len({(questions.name, repr(questions.questions)) for questions in sets}) < len(sets):
+        raise UserError("The same data is given twice. Name each set once.")
+    names = _distinct([questions.name for questions in sets], sources)
+    for name, questions in zip(names, sets, strict=True):
+        if skipped := questions.skipped:
+            rows = "; ".join(f"row {row.row}: {row.reason}" for row in skipped[:10])
+            log.warning(
+                "%s: %d row(s) are left out (%s). `anchorlens data` lists all.", name, len(skipped), rows
+            )
+    return [replace(questions, name=name) for name, questions in zip(names, sets, strict=True)]
+
+
+def _distinct(names: list[str], sources: Sequence[Any]) -> list[str]:
+    """Files of one name are told apart by their folders, or failing that by a number."""
+    longer = [
+        "/".join(Path(source).parts[-2:])
+        if names.count(name) > 1 and isinstance(source, str | PathLike)
+        else name
+        for name, source in zip(names, sources, strict=True)
+    ]
+    counts = Counter(longer)
+    return [f"{name} ({number})" if counts[name] > 1 else name for number, name in enumerate(longer, 1)]
+
+
+def resolve_grader(grader: Grader | str | None) -> tuple[Grader, str | None]:
+    """The function, and the name under which it is recorded."""
+    if grader is None:
+        return is_correct, None
+    if isinstance(grader, str):
+        return load_grader(grader), grader
+    return grader, f"{grader.__module__}:{getattr(grader, '__qualname__', type(grader).__name__)}"

@@ -1,0 +1,86 @@
+"""The `data` and `grade` commands, which load no model."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from anchorlens.commands.arguments import PathName, resolve_grader
+from anchorlens.errors import UserError
+from anchorlens.records import Question, QuestionSet, Skipped
+from anchorlens.sources import (
+    Source,
+    check_output,
+    load_questions,
+    questions_from_rows,
+    read_rows,
+    rows_frame,
+    write_rows,
+)
+from anchorlens.text.grading import Grader, judge
+
+if TYPE_CHECKING:
+    import polars as pl
+
+log = logging.getLogger(__name__)
+
+
+class Rows(list[dict[str, Any]]):
+    """A list of dicts that a notebook shows as a table."""
+
+    def frame(self) -> pl.DataFrame:
+        return rows_frame(self)
+
+    def _repr_html_(self) -> str:
+        return self.frame()._repr_html_()
+
+
+def data(
+    source: Source, *, limit: int | None = None, seed: int = 0, columns: Mapping[str, str] | None = None
+) -> QuestionSet:
+    """Read a question set as a study would."""
+    return load_questions(source, limit=limit, seed=seed, columns=columns)
+
+
+def grade(
+    source: Source,
+    out: PathName | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    grader: Grader | str | None = None,
+) -> Rows:
+    """The input's rows, with `correct` and `refused` added. Both are empty where a row cannot be graded."""
+    check_output(None if out is None else Path(out))
+    function, _ = resolve_grader(grader)
+    rows = read_rows(source)
+    entries = questions_from_rows(rows, columns={**(columns or {}), "correct": ""})
+    if rows and all(entry.response is None for entry in entries if isinstance(entry, Question)):
+        reason = entries[0].reason if isinstance(entries[0], Skipped) else "it has no response"
+        raise UserError(
+            f"No row can be graded (row 1: {reason}). Give the columns question, answer (the gold) and "
+            "response, or name others, as in --column response=NAME."
+        )
+
+    def verdict(entry: Question | Skipped) -> dict[str, Any]:
+        found = judge(entry, entry.response or "", function) if isinstance(entry, Question) else (None, None)
+        return dict(zip(("correct", "refused"), found, strict=True))
+
+    return with_columns(rows, entries, [verdict(entry) for entry in entries], out)
+
+
+def with_columns(
+    rows: Sequence[dict[str, Any]],
+    entries: Sequence[Question | Skipped],
+    added: Sequence[dict[str, Any]],
+    out: PathName | None,
+) -> Rows:
+    """Join new columns to the input's rows, name the rows that got none, and write the file if one is wanted."""
+    if skipped := [entry for entry in entries if isinstance(entry, Skipped)]:
+        named = "; ".join(f"row {entry.row}: {entry.reason}" for entry in skipped[:20])
+        log.warning("%d row(s) have empty results (%s).", len(skipped), named)
+    joined = Rows(row | columns for row, columns in zip(rows, added, strict=True))
+    if out is not None:
+        write_rows(joined, Path(out))
+    return joined

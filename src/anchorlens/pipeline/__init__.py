@@ -1,0 +1,1 @@
+"""Stages, shards and resuming. The only writer of a run folder."""

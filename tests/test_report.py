@@ -201,11 +201,13 @@ def test_findings_say_whether_the_split_mirrors_the_prediction(tmp_path, flips, 
     assert f"{flips[0]}% of the samples predicted correct flip, against {flips[1]}%" in sentence
 
 
-def test_findings_weight_the_predicted_classes_by_size(tmp_path):
-    text = " ".join(findings(make_run(tmp_path / "run", flips=(90, 10))))
-    # 90 of 100 at 60% correct and 30 of 300 at 10% flip; 10 and 270 stay.
+def test_findings_quote_the_tables(tmp_path):
+    run = make_run(tmp_path / "run", flips=(90, 10))
+    text = " ".join(findings(run))
+    # 90 of 100 flip, and 30 of 300.
     assert "for 30% of the PopQA samples" in text
-    assert "48% against 12% on PopQA" in text
+    q, a = pl.read_csv(run / "curves.csv").filter(metric="answer_accuracy", stratum="all", layer=5)["value"]
+    assert f"{q:.0f}% against {a:.0f}% on PopQA (layer 5)" in text
 
 
 def test_every_claim_has_a_verdict_or_a_reason(tmp_path):

@@ -103,7 +103,10 @@ def test_the_explorer_agrees_with_the_tables_at_each_site(page, run):
         page.select_option("#layer", layer)
         page.select_option("#pathway", "Q-Anchored")
         rows = scores.filter(site=site, layer=int(layer or 5), pathway="q_anchored").iter_rows(named=True)
-        expected = [f"{row['p_clean']:.0%} → {row['p_knocked']:.0%}, layer {row['layer']}" for row in rows]
+        expected = [
+            f"{int(100 * row['p_clean'])}% → {int(100 * row['p_knocked'])}%, layer {row['layer']}"
+            for row in rows
+        ]
         assert page.locator(".score small").all_text_contents() == expected
 
     assert page.locator(ACCURACY).is_hidden()

@@ -152,8 +152,9 @@ _OTHERS = (
     ),
     FigureSpec(
         "probe_auroc_controls", "probe", "The probe against simpler explanations",
-        "A line close to the probe's means that most of its skill can be had without reading the response: "
-        "from the question, its relation, or the response's length. Shuffled labels should stay near 0.5.",
+        "Where a line marked “alone” nears the probe's, its skill can be had without judging the response. "
+        "“Within a relation” and “without yes/no” are the same probe with a shortcut closed, so they should "
+        "stay high. Shuffled labels should stay near 0.5.",
         (_AUROC,),
         {
             "all": Group("Probe"),
@@ -169,7 +170,8 @@ _OTHERS = (
     FigureSpec(
         "flip_rate", "controls", "Do the exact tokens matter more than others?",
         "How often the prediction flips when exact question tokens are blocked, against as many of the "
-        "question's other tokens. The empty knockout blocks nothing, so its flips are numerical noise.",
+        "question's other tokens. The empty knockout blocks nothing, so its flips are numerical noise. "
+        "The probe on shuffled labels shows how often the knockout flips a probe that knows nothing.",
         (Plot("flip_rate", "Flip rate (%)", (0, 10)),),
         {
             "exact_tokens": Group("Exact tokens"),

@@ -64,7 +64,10 @@ def _why_untested(experiment: str, cells: list[Cell]) -> str:
     if all(cell.problem for cell in cells):
         return f"No result from {experiment}: no probe was fitted."
     needs = ", which needs data with a popularity column" if experiment == "popularity" else " here"
-    return f"No result from {experiment}{needs}."
+    notes = dict.fromkeys(
+        note for cell in cells for note in cell.record["notes"] if experiment in note.lower()
+    )
+    return " ".join([f"No result from {experiment}{needs}.", *notes])
 
 
 def _verdict(cell: Cell, row: Row) -> Verdict:
@@ -85,6 +88,6 @@ def _verdict(cell: Cell, row: Row) -> Verdict:
     if row["n"] is not None:
         facts.append(f"n = {row['n']:,.0f}")
     within = effect("within_")
-    details = [within and f"Within predicted classes: {within}", ", ".join(facts), row["note"]]
+    details = [", ".join(facts), within and f"Within predicted classes: {within}", row["note"]]
     tone = _TONES.get(row["verdict"], "qualified")
     return Verdict(cell.label, row["verdict"], tone, effect(""), [line for line in details if line])

@@ -17,7 +17,8 @@ _SHOWN = (
     "question", "answers", "response", "correct", "refused", "cut_off", "said_idk",
     "question_spans", "answer_span", "row",
 )  # fmt: skip
-# A score is one byte, a whole percent. The top bit of the knocked-out one says Q-Anchored.
+# A score is one byte, a percent rounded down so that it stays on its side of 50.
+# The top bit of the knocked-out one says Q-Anchored.
 _NO_SCORE, _Q_ANCHORED = 127, 128
 
 
@@ -136,7 +137,7 @@ def _scores(results: Results, seeds: list[int | None], view: View, samples: pl.D
             .select(
                 "place",
                 "layer",
-                (pl.col("p_clean", "p_knocked") * 100).round().cast(pl.UInt8),
+                (pl.col("p_clean", "p_knocked") * 100).floor().cast(pl.UInt8),
                 (pl.col("pathway") == "q_anchored").cast(pl.UInt8) * _Q_ANCHORED,
             )
             .collect(engine="streaming")

@@ -1,11 +1,11 @@
 """The folder that a report goes to. Nothing in it that a report did not write is touched."""
 
-import os
 from itertools import product
 from pathlib import Path
 
 import polars as pl
 
+from anchorlens.atomic import replacing
 from anchorlens.errors import UserError
 from anchorlens.reporting.catalogue import FIGURES
 from anchorlens.reporting.names import POSITIONS, SITES, View
@@ -72,9 +72,5 @@ def _figure_files() -> set[str]:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(content)

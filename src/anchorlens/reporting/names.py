@@ -6,7 +6,7 @@ from typing import NamedTuple
 # Okabe and Ito's and Paul Tol's colours, which readers with colour blindness can tell apart.
 BLUE, VERMILION, GREEN, PINK, ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
 INDIGO, WINE, SKY, OLIVE, GREY = "#332288", "#882255", "#56B4E9", "#999933", "#666666"
-PALETTE = (INDIGO, WINE, SKY, OLIVE, GREY, BLUE, VERMILION, GREEN, PINK, ORANGE)
+PALETTE = (WINE, OLIVE, SKY, ORANGE, GREY, BLUE, VERMILION, GREEN, PINK, INDIGO)
 
 _KNOWN_DATA = {
     "popqa": ("PopQA", BLUE),
@@ -14,7 +14,7 @@ _KNOWN_DATA = {
     "hotpotqa": ("HotpotQA", GREEN),
     "nq": ("NQ", PINK),
     "nq_open": ("NQ", PINK),
-    "builtin": ("Built-in", ORANGE),
+    "builtin": ("Built-in", INDIGO),
 }
 SITES = {"mlp": "MLP output", "attention": "attention output", "residual": "residual stream"}
 POSITIONS = {

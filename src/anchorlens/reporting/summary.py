@@ -27,7 +27,7 @@ def summarise(results: Results) -> dict[str, list[Finding]]:
 def _findings(results: Results, panel: str, cells: list[Cell]) -> Iterator[Finding]:
     view = cells[0].run.views[0]
     pathways = results.best_layer_pathways(view)
-    curves = results.at("curves", view).filter(metric="probe_auroc", stratum="all")
+    curves = results.at("curves", view).filter(stratum="all")
 
     def for_each(phrase: Callable[[Cell], str | None]) -> str:
         phrases = [text for cell in cells if (text := phrase(cell))]
@@ -56,8 +56,8 @@ def _findings(results: Results, panel: str, cells: list[Cell]) -> Iterator[Findi
     if flipped := for_each(lambda cell: _flipped(cell, pathways)):
         names = " Those samples are called Q-Anchored, and the rest A-Anchored." if explains else ""
         yield Finding(f"Hiding the question's key words flips the probe's prediction for {flipped}.{names}")
-    if accuracies := for_each(lambda cell: _accuracy_by_pathway(cell, pathways)):
-        yield Finding(f"Accuracy, Q-Anchored against A-Anchored, is {accuracies}.")
+    if accuracies := for_each(lambda cell: _accuracy_by_pathway(cell, curves)):
+        yield Finding(f"The share of correct responses, Q-Anchored against A-Anchored, is {accuracies}.")
     yield from _mirroring(cells, pathways)
     yield from _verdicts(results.at("verdicts", view).filter(panel=panel))
     if best := for_each(lambda cell: _best_detector(cell, results.tables["detectors"])):
@@ -69,20 +69,20 @@ def _accuracy(cell: Cell) -> str | None:
     return f"{correct / total:.0%} of {total:,} {cell.label} questions" if total else None
 
 
-def _best_probe(cell: Cell, curves: pl.DataFrame) -> dict | None:
-    if cell.record["best_layer"] is None:
+def _at_best_layer(cell: Cell, curves: pl.DataFrame, metric: str, group: str) -> dict | None:
+    if (layer := cell.record["best_layer"]) is None:
         return None
-    rows = cell.rows(curves).filter(group="all", layer=cell.record["best_layer"]).drop_nulls("value")
+    rows = cell.rows(curves).filter(metric=metric, group=group, layer=layer).drop_nulls("value")
     return next(rows.iter_rows(named=True), None)
 
 
 def _auroc(cell: Cell, curves: pl.DataFrame) -> str | None:
-    best = _best_probe(cell, curves)
+    best = _at_best_layer(cell, curves, "probe_auroc", "all")
     return f"{best['value']:.2f} on {cell.label} (layer {best['layer']:.0f})" if best else None
 
 
 def _at_chance(cell: Cell, curves: pl.DataFrame) -> str | None:
-    best = _best_probe(cell, curves)
+    best = _at_best_layer(cell, curves, "probe_auroc", "all")
     return cell.label if best and best["low"] is not None and best["low"] <= 0.5 else None
 
 
@@ -96,17 +96,11 @@ def _flipped(cell: Cell, pathways: pl.DataFrame) -> str | None:
     return None if rate is None else f"{rate:.0f}% of the {cell.label} samples"
 
 
-def _accuracy_by_pathway(cell: Cell, pathways: pl.DataFrame) -> str | None:
-    shares = []
-    for pathway in PATHWAYS:
-        rows = cell.rows(pathways).filter(pl.col("n") > 0, pathway=pathway)
-        known = rows.drop_nulls("accuracy")
-        total = float(rows["n"].sum())
-        # Samples whose accuracy is not given could move the figure by more than its rounding.
-        if total < MIN_POINT or float(known["n"].sum()) < 0.99 * total:
-            return None
-        shares.append(float((known["n"] * known["accuracy"]).sum()) / float(known["n"].sum()))
-    return f"{shares[0]:.0f}% against {shares[1]:.0f}% on {cell.label}"
+def _accuracy_by_pathway(cell: Cell, curves: pl.DataFrame) -> str | None:
+    q, a = (_at_best_layer(cell, curves, "answer_accuracy", pathway) for pathway in PATHWAYS)
+    if not (q and a):
+        return None
+    return f"{q['value']:.0f}% against {a['value']:.0f}% on {cell.label} (layer {q['layer']:.0f})"
 
 
 def _mirroring(cells: list[Cell], pathways: pl.DataFrame) -> Iterator[Finding]:

@@ -22,6 +22,12 @@ DEFAULT_EXPERIMENTS = ("pathways", "idk", "popularity", "controls")
 ALL_EXPERIMENTS = (*DEFAULT_EXPERIMENTS, "saliency", "patching", "answer_only", "awareness")
 EXPERIMENTS = (*ALL_EXPERIMENTS, "detectors")
 
+METHODS = (
+    *("auto", "thorough", "probe", "probe_plain"),
+    *("mop", "mop_random_gate", "mop_shared_experts", "reweight", "reweight_constant_gate"),
+    *("logprob", "logprob_mean", "logprob_min", "entropy", "p_true"),
+)
+
 Names = str | Iterable[str]
 """Several names, or one string with commas between them."""
 
@@ -47,9 +53,12 @@ class ModelOptions:
     dtype: str = "auto"
     device: str = "auto"
     trust_remote_code: bool = False
+    gpus_per_worker: int = 1
 
     def __post_init__(self) -> None:
-        choose("--dtype", self.dtype, DTYPES)
+        if self.dtype not in DTYPES:
+            raise UserError(f"--dtype does not know {self.dtype!r}. Choose from: {', '.join(DTYPES)}.")
+        require_at_least("--gpus-per-worker", self.gpus_per_worker, 1)
 
 
 @dataclass(frozen=True)

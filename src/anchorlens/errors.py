@@ -12,6 +12,10 @@ class TooFewSamples(UserError):
     """There are not enough right or wrong responses to fit a probe."""
 
 
+class TooLong(UserError):
+    """A prompt and its response do not fit the model."""
+
+
 class NeedsFastPath(UserError):
     """The model runs on the slow path, which cannot edit attention in this way."""
 

@@ -84,7 +84,7 @@ class Run(PathLike[str]):
         if not (path := self.path / f"{name}.csv").exists():
             raise UserError(f"The run has no table {name}. Run the experiment that makes it.")
         names = {"model": pl.String, "data": pl.String}
-        return pl.read_csv(path, glob=False, null_values="", infer_schema_length=None, schema_overrides=names)
+        return pl.read_csv(path, glob=False, infer_schema_length=None, schema_overrides=names)
 
     def states(
         self,

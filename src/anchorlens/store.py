@@ -65,7 +65,8 @@ class Stage:
     def parts(self, name: str, layer: int | None = None) -> Iterator[Tensor]:
         for path in self.paths:
             with safe_open(path, "pt") as shard:
-                yield shard.get_tensor(name) if layer is None else shard.get_slice(name)[layer]
+                if name in shard.keys():  # noqa: SIM118 (it is no dict)
+                    yield shard.get_tensor(name) if layer is None else shard.get_slice(name)[layer]
 
     def whole(self, name: str, dim: int = 0) -> Tensor:
         return torch.cat(list(self.parts(name)), dim)

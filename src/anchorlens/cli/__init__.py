@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(f"anchorlens: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
-        print("\nStopped. A study goes on from here if you repeat its command.", file=sys.stderr)
+        print("\nStopped. A study or a training goes on from here if you repeat its command.", file=sys.stderr)
         sys.exit(130)
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would flush, and fail, once more on exit.
@@ -60,6 +60,9 @@ def _show(command: str, result: Any, as_json: bool, wrote_file: bool) -> None:
         for skipped in result.skipped:
             print(f"Row {skipped.row} is left out: {skipped.reason}", file=sys.stderr)
     elif as_json:
-        sources.write_rows(result, None)
+        sources.write_rows([vars(result)] if command == "ask" else result, None)
+    elif command == "evaluate":
+        for row in result:
+            print(", ".join(f"{name} {f'{x:.3f}' if isinstance(x, float) else x}" for name, x in row.items()))
     elif result is not None:
         print(result)

@@ -45,7 +45,58 @@ def build_parser() -> argparse.ArgumentParser:
     _rows_out(grade)
     _columns(grade)
     _grader(grade)
+
+    train = command("train", "fit a hallucination detector")
+    train.add_argument("--model", required=True, metavar="ID|DIR")
+    _data(train)
+    train.add_argument("--method", metavar="NAME", help=f"from {', '.join(config.METHODS)}; default auto")
+    train.add_argument("--own-style-only", action="store_true", help="add no sampled, sentence or gold responses")
+    _detector_out(train)
+    _prompting(train)
+    _hardware(train, ray=True)
+
+    def using(name: str, summary: str, *, ray: bool = False) -> argparse.ArgumentParser:
+        user = command(name, summary)
+        user.add_argument("detector", metavar="DETECTOR", help="a folder or a Hub id")
+        user.add_argument("--model", metavar="ID|DIR", help="default: the model that it was fitted for")
+        _hardware(user, ray=ray)
+        return user
+
+    calibrate = using("calibrate", "refit a detector's probabilities on your own rows")
+    calibrate.add_argument("source", metavar="FILE")
+    calibrate.add_argument("--shots", type=int, metavar="N", help="default: the detector's")
+    calibrate.add_argument("--prompt", metavar="FILE", help="default: the detector's")
+    for add_options in (_detector_out, _sampling, _columns, _grader):
+        add_options(calibrate)
+
+    evaluate = using("evaluate", "measure a detector on question sets")
+    _data(evaluate)
+    evaluate.add_argument("--json", action="store_true", help="print one line of JSON for each set")
+
+    score = using("score", "add the risk to rows of question and, if you have one, response", ray=True)
+    score.add_argument("source", metavar="FILE")
+    _rows_out(score)
+    _columns(score)
+
+    ask = using("ask", "answer a question, with the risk that the answer is wrong")
+    ask.add_argument("question")
+    ask.add_argument("--json", action="store_true", help="print one line of JSON")
+
+    add = using("serve", "answer OpenAI-style requests, each with its risk").add_argument
+    add("--host", metavar="H", help="default 127.0.0.1; any other than loopback needs an API key")
+    add("--port", type=int, metavar="P", help="default 8000")
+    add("--api-key", metavar="KEY", help="better given as ANCHORLENS_API_KEY, which other users cannot see")
+    add("--refuse", action="store_true", help="replace a flagged response by a refusal")
+    add("--max-queue", type=int, metavar="N", help="responses in work or waiting; default 256")
+    add("--log-questions", action="store_true", help="log what clients ask")
     return parser
+
+
+def _detector_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-error", type=float, metavar="SHARE", help="flag so that at most this share of the rest is wrong"
+    )
+    parser.add_argument("--out", required=True, metavar="DETECTOR")
 
 
 def _study(parser: argparse.ArgumentParser) -> None:
@@ -72,13 +123,14 @@ def _study(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"questions saved at a time; default {StudyConfig.shard_size}",
     )
-    _hardware(parser)
+    _hardware(parser, ray=True)
 
 
 def _data(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     parser.add_argument(
         "--data",
-        action="append",
+        action="extend",
+        nargs="+",
         required=default is None,
         metavar="NAME|FILE",
         help=f"repeatable: builtin, popqa, triviaqa, hotpotqa, nq, a Hub id or a file{f'; {default}' if default else ''}",
@@ -134,8 +186,11 @@ def _prompting(parser: argparse.ArgumentParser) -> None:
     add("--max-new-tokens", type=int, metavar="N", help="default 32, or 1024 for a thinking model")
 
 
-def _hardware(parser: argparse.ArgumentParser) -> None:
+def _hardware(parser: argparse.ArgumentParser, *, ray: bool) -> None:
     add = parser.add_argument_group("hardware").add_argument
     add("--dtype", choices=config.DTYPES, help="default auto")
     add("--device", metavar="D", help="auto (default), cpu, cuda, cuda:N or mps")
     add("--trust-remote-code", action="store_true", help="run code that comes with the model")
+    if ray:
+        add("--ray", metavar="ADDRESS", help="spread the work over a Ray cluster; `local` starts one")
+        add("--gpus-per-worker", type=int, metavar="N", help="with --ray, GPUs for each model copy; default 1")

@@ -44,9 +44,10 @@ def load_sets(
 
 def _distinct(names: list[str], sources: Sequence[Any]) -> list[str]:
     """Files of one name are told apart by their folders, or failing that by a number."""
+    files = [name for name, source in zip(names, sources, strict=True) if isinstance(source, str | PathLike)]
     longer = [
         "/".join(Path(source).parts[-2:])
-        if names.count(name) > 1 and isinstance(source, str | PathLike)
+        if files.count(name) > 1 and isinstance(source, str | PathLike)
         else name
         for name, source in zip(names, sources, strict=True)
     ]

@@ -54,7 +54,7 @@ def grade(
     """The input's rows, with `correct` and `refused` added. Both are empty where a row cannot be graded."""
     check_output(None if out is None else Path(out))
     function, _ = resolve_grader(grader)
-    rows = read_rows(source)
+    rows = read_rows(source, columns=columns)
     entries = questions_from_rows(rows, columns={**(columns or {}), "correct": ""})
     if rows and all(entry.response is None for entry in entries if isinstance(entry, Question)):
         reason = entries[0].reason if isinstance(entries[0], Skipped) else "it has no response"
@@ -67,17 +67,18 @@ def grade(
         found = judge(entry, entry.response or "", function) if isinstance(entry, Question) else (None, None)
         return dict(zip(("correct", "refused"), found, strict=True))
 
-    return with_columns(rows, entries, [verdict(entry) for entry in entries], out)
+    skipped = [entry for entry in entries if isinstance(entry, Skipped)]
+    return with_columns(rows, skipped, [verdict(entry) for entry in entries], out)
 
 
 def with_columns(
     rows: Sequence[dict[str, Any]],
-    entries: Sequence[Question | Skipped],
+    skipped: Sequence[Skipped],
     added: Sequence[dict[str, Any]],
     out: PathName | None,
 ) -> Rows:
     """Join new columns to the input's rows, name the rows that got none, and write the file if one is wanted."""
-    if skipped := [entry for entry in entries if isinstance(entry, Skipped)]:
+    if skipped:
         named = "; ".join(f"row {entry.row}: {entry.reason}" for entry in skipped[:20])
         log.warning("%d row(s) have empty results (%s).", len(skipped), named)
     joined = Rows(row | columns for row, columns in zip(rows, added, strict=True))

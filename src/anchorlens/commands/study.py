@@ -43,6 +43,8 @@ def study(
     dtype: str = "auto",
     device: str = "auto",
     trust_remote_code: bool = False,
+    ray: str | None = None,
+    gpus_per_worker: int = 1,
     seed: int = 0,
     out: PathName | None = None,
 ) -> Run:
@@ -65,7 +67,7 @@ def study(
         saliency_samples=saliency_samples,
         shard_size=shard_size,
     )
-    options = ModelOptions(dtype, device, trust_remote_code)
+    options = ModelOptions(dtype, device, trust_remote_code, gpus_per_worker)
     chosen = settings.choose_experiments(experiments)
     if data is None:
         data, limit = settings.DEFAULT_DATA, settings.FIRST_RUN_QUESTIONS if limit is None else limit
@@ -86,10 +88,10 @@ def study(
 
         def start(source: Any, stored: ModelIdentity | None) -> Any:
             if stored is None or isinstance(source, tuple):
-                return started(source, options)
+                return started(source, options, ray)
             # Go on with the revision and number type that the run began with.
             pinned = source if "@" in str(source) else stored.source
-            return started(pinned, replace(options, dtype=stored.dtype) if dtype == "auto" else options)
+            return started(pinned, replace(options, dtype=stored.dtype) if dtype == "auto" else options, ray)
 
         def command(run_experiments: Sequence[str]) -> str:
             named = [s if isinstance(s, str | PathLike) else "YOUR_ROWS.jsonl" for s in several_sources(data)]

@@ -10,10 +10,13 @@ Node = tuple[int, int, int]
 
 ROOT = -1
 _FIRST_CAPACITY = 2048
+SPARE_TOKENS = 1024
 
 
 class PrefixCache:
-    def __init__(self) -> None:
+    def __init__(self, spare: int) -> None:
+        """Up to `spare` tokens that no job uses are kept for jobs to come."""
+        self._spare = spare
         self._capacity = 0
         self._free: list[int] = []
         self._slot_of: dict[Node, int] = {}
@@ -61,7 +64,7 @@ class PrefixCache:
         return torch.index_copy(pool, 0, slots, vectors) if vectors.requires_grad else pool
 
     def _make_room(self) -> None:
-        if self._idle:
+        if len(self._idle) > self._spare:
             slot, _ = self._idle.popitem(last=False)
             del self._slot_of[self._node_of.pop(slot)], self._users[slot]
             self._free.append(slot)

@@ -24,7 +24,7 @@ class Job:
         self.places = [place for place in range(end) if place not in self.hidden]
         """The tokens to compute, in order. `slots` holds those that have been scheduled."""
         self.slots: list[int] = []
-        self.first_edited = min(map(_first_reader, self.edits), default=self.prompt_length)
+        self.first_edited = min(map(_first_reader, self.edits), default=self.longest)
         self.random = random.Random(request.decoding.seed) if request.decoding else None
         self.may_continue = request.decoding is not None
         self.cut_off = False
@@ -87,7 +87,7 @@ class Job:
         return Result(self.new_tokens, self.cut_off, self.states, scores, self.watched)
 
     def _node(self, place: int) -> Node | None:
-        if place >= min(self.first_edited, self.prompt_length):
+        if place >= self.first_edited:
             return None
         return (self.slots[-1] if self.slots else ROOT, self.tokens[place], place)
 

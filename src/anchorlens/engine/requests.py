@@ -30,6 +30,8 @@ class Decoding:
     seed: int = 0
     stop: Callable[[Sequence[int]], bool] | None = None
     """Sees the new tokens after each step. True ends the response there."""
+    stop_texts: tuple[str, ...] = ()
+    """For whoever decodes the response: it ends before the first of these."""
 
 
 @dataclass(frozen=True)

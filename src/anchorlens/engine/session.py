@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from anchorlens.edits import Edit
-from anchorlens.engine.cache import PrefixCache
+from anchorlens.engine.cache import SPARE_TOKENS, PrefixCache
 from anchorlens.engine.hardware import cache_bytes, is_out_of_memory, tokens_per_pass
 from anchorlens.engine.jobs import Job, Piece
 from anchorlens.engine.requests import Request, Result, Taps
@@ -51,11 +51,14 @@ class Engine:
 class Session:
     """Jobs that share one prefix cache. They may be added and cancelled between steps."""
 
-    def __init__(self, engine: Engine, taps: Taps, *, predicts: bool = True) -> None:
+    def __init__(
+        self, engine: Engine, taps: Taps, *, predicts: bool = True, spare: int = SPARE_TOKENS
+    ) -> None:
         self._engine = engine
         self._taps = taps
         self._depth = engine.anatomy.layers if predicts else max(taps.layers, default=0) + 1
-        self._cache = PrefixCache()
+        self._spare = spare
+        self._cache = self._new_cache()
         self._waiting: deque[Job] = deque()
         self._running: dict[Job, int] = {}
         """With the number of cache slots that each may come to need."""
@@ -64,10 +67,11 @@ class Session:
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
-    def add(self, request: Request) -> Job:
+    def add(self, request: Request, *, urgent: bool = False) -> Job:
+        """An urgent job goes first, as suits one whose prefix has just been computed."""
         job = Job(request)
         self._check(job)
-        self._waiting.append(job)
+        (self._waiting.appendleft if urgent else self._waiting.append)(job)
         return job
 
     def cancel(self, job: Job) -> None:
@@ -191,7 +195,10 @@ class Session:
             job.slots = []
             self._waiting.appendleft(job)
         self._running.clear()
-        self._cache = PrefixCache()
+        self._cache = self._new_cache()
+
+    def _new_cache(self) -> PrefixCache:
+        return PrefixCache(min(self._spare, self._engine.most_cached_tokens // 2))
 
     def _shrink(self) -> None:
         engine = self._engine
@@ -200,9 +207,9 @@ class Session:
                 "The device ran out of memory even for one token at a time. "
                 "Free some, or use a smaller model or shorter prompts."
             )
-        self._forget_cache()
         engine.tokens_per_pass //= 2
         engine.most_cached_tokens //= 2
+        self._forget_cache()
         log.warning("Out of memory: going on with %d tokens in a pass.", engine.tokens_per_pass)
 
     def _fits_packed(self, job: Job) -> bool:

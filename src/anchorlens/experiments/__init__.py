@@ -8,8 +8,8 @@ from anchorlens.experiments import (
     awareness,
     controls,
     idk,
-    pathways,
     patching,
+    pathways,
     popularity,
     saliency,
 )

@@ -13,9 +13,9 @@ from anchorlens.language_model import LanguageModel
 from anchorlens.probes.crossfit import seeded_subset
 from anchorlens.probes.folds import SEEDS, assign_folds, group_questions
 from anchorlens.probes.intervals import Bootstrap
-from anchorlens.records import ModelIdentity, Question, QuestionSet
+from anchorlens.records import ModelIdentity, QuestionSet
 from anchorlens.store import Shard, Stage
-from anchorlens.text.grading import Grader, judge
+from anchorlens.text.grading import Grader, graded
 from anchorlens.transcript import Transcript
 
 Work = Callable[[LanguageModel, Sequence[Any]], Shard]
@@ -26,13 +26,10 @@ class Stages(Protocol):
 
     def through_model(self, name: str, work: Work, items: Sequence[Any]) -> Stage: ...
 
+    def each(self, task: Callable[[LanguageModel, Sequence[Any]], Any], items: Sequence[Any]) -> list[Any]:
+        """An output for each item, not stored."""
+
     def computed(self, name: str, inputs: object, compute: Callable[[], Shard]) -> Stage: ...
-
-
-def graded(question: Question, visible: str, grader: Grader) -> tuple[bool, bool]:
-    """Whether a response is correct, and whether it gives no answer to judge."""
-    correct, declined = judge(question, question.response or visible, grader)
-    return correct, declined or not (correct or visible.strip())
 
 
 class Cell:

@@ -132,8 +132,8 @@ def config_json(config: StudyConfig) -> dict[str, Any]:
     return json.loads(json.dumps(flat.pop("style") | flat))
 
 
-def data_hash(data: QuestionSet) -> str:
-    digest = hashlib.sha256()
+def data_hash(data: QuestionSet, *more: str) -> str:
+    digest = hashlib.sha256(" ".join(more).encode())
     for question in data.questions:
         digest.update(json.dumps(_filled(question), sort_keys=True).encode())
     return digest.hexdigest()[:16]

@@ -14,7 +14,7 @@ import torch
 
 from anchorlens.config import PromptStyle, StudyConfig, choose_experiments
 from anchorlens.errors import TooFewSamples, UserError
-from anchorlens.experiments import EXPERIMENTS
+from anchorlens.experiments import EXPERIMENTS, detectors
 from anchorlens.experiments.cell import Cell
 from anchorlens.experiments.findings import Findings, Row
 from anchorlens.experiments.view import View
@@ -96,22 +96,25 @@ class _Study:
         fitting = [fitting_questions(workers, data, plan.config.style) for data in plan.data]
         self._require_disk(model)
         folder.save()
+        probed, stores = [], {}
         for data, given in zip(fitting, plan.data, strict=True):
             folder.save_questions(model.name, data)
             title = f"{model.name.rpartition('/')[2]}, {data.name}"
-            stages = StoredStages(
-                folder.cell_folder(model.name, data.name), title, plan.config.shard_size, workers
-            )
-            cell = Cell(model, data, plan.config, stages, plan.grader)
-            too_long = [
-                f"Row {row.row} was left out: it {row.reason}." for row in data.skipped[len(given.skipped) :]
-            ]
-            self._run_cell(cell, title, too_long)
-            self._stages += [
-                {"model": model.name, "data": data.name, "stage": name}
-                | {cost: round(sum(getattr(r, cost) for r in receipts), 3) for cost in ("seconds", "tokens")}
-                for name, receipts in stages.receipts.items()
-            ]
+            place = folder.cell_folder(model.name, data.name)
+            stores[data.name] = StoredStages(place, title, plan.config.shard_size, workers)
+            cell = Cell(model, data, plan.config, stores[data.name], plan.grader)
+            too_long = data.skipped[len(given.skipped) :]
+            self._run_cell(cell, title, [f"Row {row.row} was left out: it {row.reason}." for row in too_long])
+            if "detectors" in plan.experiments and not self._cells[-1]["problem"]:
+                probed.append(cell)
+        for table, row in detectors.run(probed) if probed else ():
+            self._tables[table].append(row)
+        self._stages += [
+            {"model": model.name, "data": data, "stage": name}
+            | {cost: round(sum(getattr(one, cost) for one in receipts), 3) for cost in ("seconds", "tokens")}
+            for data, store in stores.items()
+            for name, receipts in store.receipts.items()
+        ]
 
     def _run_cell(self, cell: Cell, title: str, notes: list[str]) -> None:
         best_layers, problem = [], None
@@ -172,6 +175,8 @@ class _Study:
             controls = min(count, config.control_samples)
             stored = sum(run.full_passes * count + run.control_passes * controls for run in experiments)
             vectors += stored * len(config.views) + count * len(config.sites)
+            if "detectors" in plan.experiments:
+                vectors += count * len(detectors.all_keys(model.layers)) // model.layers
         need = vectors * model.layers * model.width * getattr(torch, model.dtype).itemsize
         own = self._folder.cell_folder(model.name, plan.data[0].name).parent
         there = sum(path.stat().st_size for path in own.rglob("*.safetensors"))

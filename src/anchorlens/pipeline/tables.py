@@ -11,7 +11,7 @@ import polars as pl
 from anchorlens.atomic import replacing
 from anchorlens.experiments.cell import Cell
 from anchorlens.experiments.view import A_ANCHORED, Q_ANCHORED, View, probability
-from anchorlens.sources import write_rows
+from anchorlens.sources.grids import guard_formula
 
 _QUALITY = "auroc low high ece n"
 COLUMNS = {
@@ -64,18 +64,19 @@ _SAMPLES_IN_A_PART = 4096
 
 def write_csv_tables(folder: Path, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
     for name, columns in COLUMNS.items():
-        path = folder / f"{name}.csv"
-        if rows := tables.get(name):
-            write_rows([{column: _cell(row.get(column)) for column in columns.split()} for row in rows], path)
-        elif name in _ALWAYS_WRITTEN:
-            with replacing(path) as draft:
-                draft.write_text(columns.replace(" ", ",") + "\n")
+        rows = tables.get(name, ())
+        if rows or name in _ALWAYS_WRITTEN:
+            cells = {column: [_cell(row.get(column)) for row in rows] for column in columns.split()}
+            with replacing(folder / f"{name}.csv") as draft:
+                pl.DataFrame(cells, strict=False).write_csv(draft)
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float | np.floating):
         return None if math.isnan(value) else float(f"{value:.6g}")
-    return value
+    if isinstance(value, str):
+        return guard_formula(value) or None
+    return None if value is None else int(value)
 
 
 class ParquetTables:

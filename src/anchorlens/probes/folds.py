@@ -27,12 +27,12 @@ def group_questions(questions: Sequence[Question]) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def require_both_classes(correct: np.ndarray) -> None:
+def require_both_classes(correct: np.ndarray, least: int = LEAST_OF_A_CLASS) -> None:
     right, wrong = int(correct.sum()), int((~correct).sum())
-    if min(right, wrong) < LEAST_OF_A_CLASS:
+    if min(right, wrong) < least:
         change = "easier questions or a stronger model" if right < wrong else "harder questions"
         raise TooFewSamples(
-            f"{right} responses are right and {wrong} wrong, and a probe needs {LEAST_OF_A_CLASS} of each. "
+            f"{right} responses are right and {wrong} wrong, and the fit needs {least} of each. "
             f"Use more questions (--limit), or {change}."
         )
 
@@ -40,13 +40,17 @@ def require_both_classes(correct: np.ndarray) -> None:
 def assign_folds(groups: np.ndarray, correct: np.ndarray, seed: int, seeds: int = SEEDS) -> np.ndarray:
     """[seeds, samples]: each sample's fold. The folds get like numbers of each class."""
     require_both_classes(correct)
-    counts = np.stack([np.bincount(groups, weights=side) for side in (correct, ~correct)], axis=1)
-    if (counts > 0).sum(0).min() < FOLDS:
+    if min(len(set(groups[side])) for side in (correct, ~correct)) < FOLDS:
         raise TooFewSamples(
             f"The right or the wrong responses concern fewer than {FOLDS} different subjects or questions, "
             "so they cannot be split into folds. Use more varied questions."
         )
-    shares = (counts / counts.sum(0)).tolist()
+    return split_groups(groups, correct, seed, seeds)
+
+
+def split_groups(groups: np.ndarray, correct: np.ndarray, seed: int, seeds: int) -> np.ndarray:
+    counts = np.stack([np.bincount(groups, weights=side) for side in (correct, ~correct)], axis=1)
+    shares = (counts / counts.sum(0).clip(min=1)).tolist()
     assignment = np.empty((seeds, len(counts)), dtype=np.int64)
     for number in range(seeds):
         order = np.random.default_rng([seed, number]).permutation(len(counts))

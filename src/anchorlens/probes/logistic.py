@@ -25,7 +25,7 @@ class Linear:
         """[probes, rows]"""
         return torch.addmm(self.bias[:, None], self.weights, features.to(self.weights).T)
 
-    def __getitem__(self, index: Tensor | slice) -> "Linear":
+    def __getitem__(self, index: Tensor | list[int]) -> "Linear":
         return Linear(self.weights[index], self.bias[index])
 
 
@@ -51,7 +51,7 @@ class Design:
         tolerance: float,
         start: Linear | None = None,
     ) -> Linear:
-        """`labels` and `members` are boolean [probes, rows]. Stops at `tolerance` times the first gradient."""
+        """`labels` and the weights `members` are [probes, rows]. Stops at `tolerance` times the first gradient."""
         values = self._values
         member, target = members.float(), labels.float()
         count = member.sum(1, keepdim=True)

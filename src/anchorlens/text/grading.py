@@ -82,3 +82,9 @@ def judge(question: Question, response: str, grader: Grader = is_correct) -> tup
             f"The grader returned {verdict!r} on row {question.row}. Make it return True or False."
         )
     return bool(verdict), refused and not verdict
+
+
+def graded(question: Question, visible: str, grader: Grader) -> tuple[bool, bool]:
+    """As `judge`, for a response without its thinking, and counting silence as a refusal."""
+    correct, declined = judge(question, question.response or visible, grader)
+    return correct, declined or not (correct or visible.strip())

@@ -1,5 +1,7 @@
 """The text that a model is given for a question."""
 
+import json
+import re
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -30,6 +32,7 @@ _DECLINED = (
     ("What was the name of Euclid's mother?", "I don't know"),
 )
 _TEMPLATE_DATE = date(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _STAND_IN = "Zq9"
 
 
@@ -45,6 +48,9 @@ class PromptWriter:
         self._tokenizer = tokenizer
         self._style = style
         self.is_chat = bool(tokenizer.chat_template) and not style.plain
+        # Some templates print today's date, and a prompt must be the same on any day.
+        template = tokenizer.get_chat_template() if self.is_chat else ""
+        self._template = _TODAY.sub(lambda call: json.dumps(_TEMPLATE_DATE.strftime(call[2])), template)
         self._takes_system = self.is_chat and self._has_system_role()
         asking = [_turn("user", _STAND_IN)]
         opening = self._render(asking)
@@ -65,6 +71,11 @@ class PromptWriter:
         except TemplateError as error:
             raise UserError(f"The model's chat template refuses row {question.row}: {error}") from error
         return Prompt(text, len(text) - len(self._closing) if text.endswith(self._closing) else len(text))
+
+    def follow_up(self, asking: str) -> str:
+        """What comes between a response and the answer to a further question."""
+        turns = [_turn("user", "Hi"), _turn("assistant", _STAND_IN), _turn("user", asking)]
+        return self._render(turns).rpartition(_STAND_IN)[2]
 
     def _own_turns(self, messages: tuple[Message, ...]) -> list[Message]:
         first, *later = messages
@@ -100,7 +111,7 @@ class PromptWriter:
 
     def _apply_template(self, turns: list[Message], answer_next: bool) -> str:
         return self._tokenizer.apply_chat_template(
-            turns, tokenize=False, add_generation_prompt=answer_next, strftime_now=_TEMPLATE_DATE.strftime
+            turns, tokenize=False, add_generation_prompt=answer_next, chat_template=self._template
         )
 
     def _has_system_role(self) -> bool:

@@ -94,10 +94,14 @@ class Transcriber:
 
         response = text.strip()
         start = visible_start(response, self.writer.opens_thinking)
-        return replace(self._answered(asked, question, response, start, ids, places), cut_off=cut_off)
+        return replace(
+            self._answered(asked, question, response, (start, len(response)), ids, places), cut_off=cut_off
+        )
 
-    def with_response(self, asked: Transcript, question: Question, response: str) -> Transcript:
-        """For a response that was made elsewhere."""
+    def with_response(
+        self, asked: Transcript, question: Question, response: str, part: Span | None = None
+    ) -> Transcript:
+        """For a response that was made elsewhere. With `part`, the answer is sought there alone."""
         response = response.strip()
         start = visible_start(response)
         lead = self.writer.response_lead if response and not start else ""
@@ -112,7 +116,13 @@ class Transcriber:
         def places(span: Span) -> Places:
             return tuple(place - skipped for place in joined.places([span], shift) if place >= skipped)
 
-        return self._answered(asked, question, response, start, joined.ids[skipped:], places)
+        return self._answered(
+            asked, question, response, part or (start, len(response)), joined.ids[skipped:], places
+        )
+
+    def response_text(self, ids: Sequence[int], stop_texts: Sequence[str] = ()) -> str:
+        text = self.encoder.decode(ids)
+        return text[: min((text.find(stop) for stop in stop_texts if stop in text), default=None)].strip()
 
     def visible(self, response: str, *, generated: bool) -> str:
         """Without the thinking."""
@@ -123,20 +133,21 @@ class Transcriber:
         asked: Transcript,
         question: Question,
         response: str,
-        start: int,
+        part: Span,
         ids: Sequence[int],
         places: Callable[[Span], Places],
     ) -> Transcript:
         def located(span: Span) -> Places:
             return tuple(asked.response_start + place for place in places(span))
 
+        start, end = part
         given = question.exact_answer if question.response is not None else None
         try:
-            found = answer_span(question.question, response[start:], given)
+            found = answer_span(question.question, response[start:end], given)
         except UserError as error:
             raise UserError(f"Row {question.row}: {error}") from error
         span = found and (start + found[0], start + found[1])
-        ending = located((len(response) - 1, len(response))) if response else ()
+        ending = located((end - 1, end)) if response else ()
         return replace(
             asked,
             tokens=(*asked.tokens, *ids),

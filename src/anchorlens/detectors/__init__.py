@@ -1,0 +1,1 @@
+"""Hallucination detectors: the evidence that they use, their methods, and a saved detector."""

@@ -1,0 +1,107 @@
+"""Responses to train on, in the styles in which a detector will meet them."""
+
+import random
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+
+from anchorlens.config import PromptStyle
+from anchorlens.detectors.observer import Observation, Observer
+from anchorlens.engine import Request, Session
+from anchorlens.engine.conductor import Conductor, Routine
+from anchorlens.errors import TooLong
+from anchorlens.language_model import LanguageModel
+from anchorlens.records import Question
+from anchorlens.store import Shard
+
+OWN = "own"
+"""The row's own response or, where it has none, the model's greedy one."""
+SAMPLED, SENTENCE, GOLD, FOIL = "sampled", "sentence", "gold", "foil"
+NATURAL = (OWN, SAMPLED, SENTENCE)
+"""The styles that a model wrote. Only these show how often responses are wrong."""
+
+_TEMPERATURE = 0.8
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """A question, and which responses to it to observe."""
+
+    question: Question
+    styles: tuple[str, ...] = (OWN,)
+    foil: str | None = None
+    """Another question's gold, of the same relation where there is one."""
+
+
+def plan_exercises(questions: Sequence[Question], seed: int, *, mixed: bool) -> list[Exercise]:
+    """Of the questions with a gold and no response, a quarter each get a further style."""
+    draw = random.Random(seed)
+    golds: dict[str | None, list[str]] = defaultdict(list)
+    for question in questions:
+        golds[question.relation] += question.answers[:1]
+    exercises = []
+    for question in questions:
+        styles = draw.choice([(), (SAMPLED,), (SENTENCE,), (GOLD, FOIL)])
+        if not mixed or question.response is not None or not question.answers:
+            styles = ()
+        foil = draw.choice(golds[question.relation]) if FOIL in styles else None
+        exercises.append(Exercise(question, (OWN, *styles), foil))
+    return exercises
+
+
+def observe_exercises(
+    model: LanguageModel, exercises: Sequence[Exercise], style: PromptStyle, keys: Sequence[str]
+) -> Shard:
+    """For each exercise a record that lists its responses, and for each response a row of every key."""
+    observer = Observer(model, style, keys)
+    conductor = Conductor(Session(model.engine, observer.taps))
+    finished: dict[int, dict[str, Observation]] = {}
+    for index, observed in conductor.run(
+        _observe(model, observer, style, exercise) for exercise in exercises
+    ):
+        finished[index] = observed
+        model.on_result()
+    ordered = [finished[index] for index in range(len(exercises))]
+    rows = [observation.evidence for observed in ordered for observation in observed.values()]
+    records: list[Any] = [
+        {
+            name: {
+                "transcript": asdict(seen.transcript),
+                "visible": observer.transcriber.visible(seen.transcript.response, generated=False),
+            }
+            for name, seen in observed.items()
+        }
+        for observed in ordered
+    ]
+    return Shard({key: torch.stack([row[key] for row in rows]) for key in keys if rows}, records)
+
+
+def _observe(
+    model: LanguageModel, observer: Observer, style: PromptStyle, exercise: Exercise
+) -> Routine[dict[str, Observation]]:
+    question = exercise.question
+    samples: list[str] = []
+    observed = {}
+    for name in exercise.styles:
+        response, decoding = question.response if name == OWN else None, None
+        if name == SAMPLED:
+            seed = zlib.crc32(question.question.encode(errors="replace")) - 1
+            decoding = replace(observer.greedy, temperature=_TEMPERATURE, seed=seed)
+        elif name == SENTENCE:
+            writer = model.transcriber(replace(style, shots=0, wording=None, sentences=True))
+            prompt = writer.ask(question).tokens
+            if len(prompt) + observer.greedy.max_new_tokens > model.identity.context:
+                continue
+            [written] = yield [Request(prompt, decoding=observer.greedy)]
+            response = writer.encoder.decode(written.new_tokens)
+        elif name != OWN:
+            response = question.answers[0] if name == GOLD else exercise.foil
+        posed = replace(question, response=response)
+        with suppress(TooLong):
+            observed[name] = yield from observer.observe(posed, decoding, samples=samples)
+    return observed

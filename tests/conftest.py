@@ -5,6 +5,7 @@ import zlib
 import pytest
 import tiny
 
+import anchorlens
 from anchorlens.pipeline import study as pipeline
 
 
@@ -42,3 +43,20 @@ def workshop(tmp_path_factory):
 def undrawn(monkeypatch):
     """Drawing takes most of a tiny study's time, and has tests of its own."""
     monkeypatch.setattr(pipeline, "write_report", lambda *_: None)
+
+
+def judged_rows(count):
+    """Responses with labels that a random model's states can tell apart."""
+    draw = random.Random(1)
+    labels = [draw.random() < 0.5 for _ in range(count)]
+    return [
+        row | {"response": draw.choice(["Lima", "Paris"] if right else ["Rome", "Mars"]), "correct": right}
+        for row, right in zip(question_rows(count), labels, strict=True)
+    ]
+
+
+@pytest.fixture(scope="session")
+def detector_folder(workshop):
+    options = {"grader": coin, "max_new_tokens": 6, "shots": 1, "dtype": "float32"}
+    anchorlens.train(workshop / "model", workshop / "questions.jsonl", out=workshop / "detector", **options)
+    return workshop / "detector"

@@ -24,7 +24,7 @@ def two_pathways(count=400):
     samples = []
     for _ in range(count):
         is_q, sign = draw.random() < 0.5, draw.choice([1, -1])
-        chance = {(True, 1): 0.99, (True, -1): 0.25, (False, 1): 0.75, (False, -1): 0.01}[is_q, sign]
+        chance = {(True, 1): 0.99, (True, -1): 0.17, (False, 1): 0.83, (False, -1): 0.01}[is_q, sign]
         says = (2.0 * sign, -1.0 * sign) if is_q else (0.0, 1.0 * sign)
         samples.append((*says, is_q, draw.random() < chance))
     return _built(samples, draw)
@@ -40,7 +40,12 @@ def shift_only(count=400):
 def _built(samples, draw):
     words = WORDS + [f"{kind}{n}" for n in range(len(samples)) for kind in ("s", "r")]
     model = tiny.build(
-        "llama", vocab_size=len(words), hidden_size=WIDTH, num_hidden_layers=2, eos_token_id=1, num_attention_heads=2
+        "llama",
+        vocab_size=len(words),
+        hidden_size=WIDTH,
+        num_hidden_layers=2,
+        eos_token_id=1,
+        num_attention_heads=2,
     )
     with torch.no_grad():
         for name, weight in model.named_parameters():

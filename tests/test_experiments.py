@@ -23,7 +23,9 @@ from anchorlens.text.refusals import is_refusal
 
 
 def verdict_by_statistic(run):
-    return {row["statistic"].split()[0].strip(","): row["verdict"] for row in run.verdicts.iter_rows(named=True)}
+    return {
+        row["statistic"].split()[0].strip(","): row["verdict"] for row in run.verdicts.iter_rows(named=True)
+    }
 
 
 def point(run, metric, group, stratum="all", layer=1):
@@ -86,7 +88,11 @@ def test_every_experiment_has_rows_and_figures_for_each_site_and_position(studie
     for _, of_view in run.curves.group_by("site", "position"):
         assert metrics <= set(of_view["metric"])
     assert run.scores.select("site", "position").n_unique() == 4
-    assert all((run.path / "figures" / f"{name}.{kind}").exists() for name in metrics for kind in ("png", "pdf", "svg"))
+    assert all(
+        (run.path / "figures" / f"{name}.{kind}").exists()
+        for name in metrics
+        for kind in ("png", "pdf", "svg")
+    )
     assert run.curves.filter(pl.col("n") < 20, pl.col("value").is_not_null()).is_empty()
 
 
@@ -95,7 +101,9 @@ def test_curves_follow_from_the_scores_and_samples(studied):
     joined = run.scores.filter(site="mlp", position="exact_answer", layer=2, pathway="a_anchored").join(
         run.samples, on="sample"
     )
-    change = (pl.col("p_knocked") - pl.col("p_clean")) * pl.when(pl.col("p_clean") > 0.5).then(1).otherwise(-1)
+    change = (pl.col("p_knocked") - pl.col("p_clean")) * pl.when(pl.col("p_clean") > 0.5).then(1).otherwise(
+        -1
+    )
     by_seed = joined.group_by("seed").agg(answer_accuracy=pl.mean("correct"), delta_p=change.mean())
     for metric in ("answer_accuracy", "delta_p"):
         where = {"metric": metric, "site": "mlp", "position": "exact_answer", "layer": 2}
@@ -116,10 +124,16 @@ def test_stored_states_equal_the_twin(studied):
         assert set(subsets[row][1]) <= set(sample.question) - set(exact)
         pairs = [
             (run.states(site="residual")[sample.sample], twin_state(model, tokens, place)),
-            (run.states(site="residual", knocked=True)[sample.sample], twin.knocked_out(model, tokens, exact)[place, 2]),
+            (
+                run.states(site="residual", knocked=True)[sample.sample],
+                twin.knocked_out(model, tokens, exact)[place, 2],
+            ),
             (stored(run, "knockout_other")[row], twin.knocked_out(model, tokens, subsets[row][1])[place, 2]),
             (stored(run, "answer_only")[row], twin_state(model, without, place - len(sample.question))),
-            (stored(run, "patching")[row], twin_state(model, patched.tokens, place - len(exact) + len(donations[row]))),
+            (
+                stored(run, "patching")[row],
+                twin_state(model, patched.tokens, place - len(exact) + len(donations[row])),
+            ),
         ]
         for ours, expected in pairs:
             torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
@@ -131,7 +145,13 @@ def test_stopping_early_finds_the_same_refusals_as_generating_to_the_end(studied
     model = LanguageModel((studied[0], tiny.tokenizer()), ModelOptions())
     style = PromptStyle(max_new_tokens=24, may_decline=True)
     encoder = model.transcriber(style).encoder
-    scripts = ["I don't know.", "I don't know, maybe Rome", "Iceland is it", "Sorry, I am not sure", "Lima in Peru"]
+    scripts = [
+        "I don't know.",
+        "I don't know, maybe Rome",
+        "Iceland is it",
+        "Sorry, I am not sure",
+        "Lima in Peru",
+    ]
     questions = [Question(f"Why {n}?") for n in range(len(scripts))]
     script_of = {
         model.transcriber(style).ask(question).tokens: [*encoder.encode(script).ids, 2]
@@ -168,7 +188,9 @@ def test_saliency_equals_finite_differences():
 
         return (logit(0.02) - logit(-0.02)) / 0.04
 
-    by_reader = {r: np.mean([abs(slope(*cell, r)) for cell in np.ndindex(2, 2)]) for r in range(key + 1, place + 1)}
+    by_reader = {
+        r: np.mean([abs(slope(*cell, r)) for cell in np.ndindex(2, 2)]) for r in range(key + 1, place + 1)
+    }
     expected = [sum(by_reader[reader] for reader in sample.exact_answer), sum(by_reader.values())]
     np.testing.assert_allclose(ours, [expected, expected], rtol=1e-2)
 
@@ -197,7 +219,9 @@ def test_the_lab_gives_what_the_study_gave(studied):
     lab = run.lab()
     some = lab.samples[5:9]
     knocked = lab.scores([sample.block(sample.exact_question) for sample in some])
-    np.testing.assert_allclose(torch.logit(knocked), View(run.cell(), "mlp", "exact_answer").knocked[:, 5:9, :-1], atol=1e-3)
+    np.testing.assert_allclose(
+        torch.logit(knocked), View(run.cell(), "mlp", "exact_answer").knocked[:, 5:9, :-1], atol=1e-3
+    )
     sample = some[0]
     places = lab.places(sample, "What is")
     assert lab.text(sample, places) == "What is"

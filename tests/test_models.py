@@ -43,18 +43,27 @@ def test_a_real_model_equals_stock_generation_and_the_twin():
         prompt, place = list(transcript.tokens[: transcript.response_start]), transcript.place("exact_answer")
         assert result.new_tokens == twin.generate(stock, prompt, 8, {2})
         assert_equal(result.states[place], twin.run(stock, list(transcript.tokens))[0][place])
-    [(_, knocked)] = ours.read([(first := responses[0][1]).block(first.exact_question)], taps, ["exact_answer"])
+    [(_, knocked)] = ours.read(
+        [(first := responses[0][1]).block(first.exact_question)], taps, ["exact_answer"]
+    )
     place = first.place("exact_answer")
-    assert_equal(knocked.states[place], twin.knocked_out(stock, list(first.tokens), first.exact_question)[place])
+    assert_equal(
+        knocked.states[place], twin.knocked_out(stock, list(first.tokens), first.exact_question)[place]
+    )
 
 
 def test_a_folder_with_prepacked_weights_equals_the_twin(workshop):
     model = tiny.build("llama", vocab_size=len(tiny.tokenizer()))
-    torch.testing.assert_close(last_state(workshop / "model"), twin.run(model, TOKENS)[0][11], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        last_state(workshop / "model"), twin.run(model, TOKENS)[0][11], atol=1e-4, rtol=1e-4
+    )
 
 
 def test_the_weights_hash_ignores_the_number_type_and_sees_a_change(workshop):
-    hashes = {load_model(workshop / "model", ModelOptions(dtype)).identity.weights for dtype in ("float32", "bfloat16")}
+    hashes = {
+        load_model(workshop / "model", ModelOptions(dtype)).identity.weights
+        for dtype in ("float32", "bfloat16")
+    }
     assert len(hashes) == 1
     other = tiny.build("llama", seed=1, vocab_size=len(tiny.tokenizer()))
     assert load_model((other, tiny.tokenizer()), FLOAT32).identity.weights not in hashes
@@ -64,7 +73,9 @@ def test_a_peft_adapter_is_in_force_loaded_or_from_a_folder(workshop, tmp_path):
     from transformers import AutoModelForCausalLM
 
     base = AutoModelForCausalLM.from_pretrained(workshop / "model", attn_implementation="eager")
-    adapted = get_peft_model(base, LoraConfig(r=2, lora_dropout=0.5, init_lora_weights=False, task_type="CAUSAL_LM"))
+    adapted = get_peft_model(
+        base, LoraConfig(r=2, lora_dropout=0.5, init_lora_weights=False, task_type="CAUSAL_LM")
+    )
     adapted.save_pretrained(tmp_path)
     states = [last_state((adapted, tiny.tokenizer())), last_state(tmp_path)]
     expected = twin.run(adapted.merge_and_unload().eval(), TOKENS)[0][11]
@@ -170,5 +181,7 @@ def test_a_model_split_over_two_gpus_equals_the_twin():
     model = tiny.architecture("llama")
     expected = twin.run(model, TOKENS)[0][11]
     first = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.layers.0"], 0)
-    split = dispatch_model(model, first | dict.fromkeys(["model.layers.1", "model.layers.2", "model.norm", "lm_head"], 1))
+    split = dispatch_model(
+        model, first | dict.fromkeys(["model.layers.1", "model.layers.2", "model.norm", "lm_head"], 1)
+    )
     torch.testing.assert_close(last_state((split, tiny.tokenizer())), expected, atol=1e-3, rtol=1e-3)

@@ -23,7 +23,9 @@ def states(rows, width, seed=0):
     """Correlated and badly scaled, with a constant feature, as real states are."""
     draw = np.random.default_rng(seed)
     latent = draw.normal(size=(rows, 4))
-    features = (latent @ draw.normal(size=(4, width)) + draw.normal(size=(rows, width))) * draw.lognormal(size=width)
+    features = (latent @ draw.normal(size=(4, width)) + draw.normal(size=(rows, width))) * draw.lognormal(
+        size=width
+    )
     features[:, 0], features[:, 1] = 0.3, features[:, 1] + 500
     return features.astype(np.float32), latent[:, 0] + draw.normal(size=rows) > 0.8
 
@@ -41,11 +43,23 @@ def test_probes_equal_scikit_learn(rows, width, seed):
     members = np.random.default_rng(seed).random((3, rows)) < 0.8
     tensor = torch.from_numpy(features)
     fitted = Design(tensor).fit(
-        torch.from_numpy(labels).expand(3, -1), torch.from_numpy(members), torch.tensor(strengths), TOLERANCE / 100
+        torch.from_numpy(labels).expand(3, -1),
+        torch.from_numpy(members),
+        torch.tensor(strengths),
+        TOLERANCE / 100,
     )
     for ours, chosen, strength in zip(fitted.logits(tensor).sigmoid(), members, strengths, strict=True):
         expected = plain_probe(features[chosen], labels[chosen], strength).predict_proba(features)[:, 1]
         np.testing.assert_allclose(ours, expected, atol=2e-3)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(varying=st.integers(0, 9), width=st.integers(10, 120), copies=st.booleans())
+def test_features_of_low_rank_give_finite_probes(varying, width, copies):
+    labels = np.arange(120) % 2 == 0
+    features = torch.zeros(120, width)
+    features[:, :varying] = torch.from_numpy(labels)[:, None] if copies else torch.arange(120.0)[:, None] % 7
+    assert crossfit(features, labels, assign_folds(np.arange(120), labels, 0)).linear.weights.isfinite().all()
 
 
 def test_cross_fitted_probes_equal_scikit_learn_on_their_training_folds():
@@ -149,7 +163,11 @@ def test_holm():
 )
 def test_each_verdict(overall, within, verdict):
     def estimate(mean, spread):
-        return Estimate(np.array([mean]), mean + spread * np.random.default_rng(0).normal(size=(999, 1)), [50])
+        return Estimate(
+            np.array([mean]), mean + spread * np.random.default_rng(0).normal(size=(999, 1)), [50]
+        )
 
-    test = verdicts.Test.of_estimates("x", verdicts.KNOWN_FACTS, "s", "points", estimate(*overall), estimate(*within))
+    test = verdicts.Test.of_estimates(
+        "x", verdicts.KNOWN_FACTS, "s", "points", estimate(*overall), estimate(*within)
+    )
     assert verdicts.verdict_rows([test])[0]["verdict"] == verdict

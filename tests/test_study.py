@@ -45,7 +45,9 @@ def undisturbed(workshop, tmp_path_factory):
 
 def test_the_folder_has_what_is_promised(undisturbed):
     run = undisturbed
-    assert {"prompt", "response", "correct", "said_idk", "exact_question", "exact_answer"} <= set(run.samples.columns)
+    assert {"prompt", "response", "correct", "said_idk", "exact_question", "exact_answer"} <= set(
+        run.samples.columns
+    )
     first = run.samples.row(0, named=True)
     assert first["exact_question"] == ["capital", first["subject"]]
     assert first["prompt"].endswith(f"{first['question']}<|im_end|>\n<|im_start|>assistant\n")
@@ -53,7 +55,11 @@ def test_the_folder_has_what_is_promised(undisturbed):
     assert len(run.scores) == 3 * 3 * (~run.samples["refused"]).sum()
     assert run.states().shape == (160, 3, 32)
     assert run.curves["value"].dtype == pl.Float64
-    assert {stage["stage"] for stage in run.record["stages"] if stage["tokens"]} == {"respond", "knockout", "idk"}
+    assert {stage["stage"] for stage in run.record["stages"] if stage["tokens"]} == {
+        "respond",
+        "knockout",
+        "idk",
+    }
     assert "<iframe" in run._repr_html_()
     assert not [path for path in run.path.rglob("*") if path.suffix in (".pkl", ".pt", ".part")]
 
@@ -135,7 +141,9 @@ def test_a_second_process_on_one_folder_is_told_to_wait(workshop, tmp_path):
         study(workshop, tmp_path)
 
 
-@pytest.mark.parametrize("change", [{"shots": 2}, {"seed": 1}, {"limit": 100}, {"dtype": "bfloat16"}, {"grader": None}])
+@pytest.mark.parametrize(
+    "change", [{"shots": 2}, {"seed": 1}, {"limit": 100}, {"dtype": "bfloat16"}, {"grader": None}]
+)
 def test_another_configurations_run_is_left_alone(workshop, undisturbed, change):
     before = contents(undisturbed.path)
     with pytest.raises(UserError, match="another configuration's run"):
@@ -205,8 +213,12 @@ def test_several_models_cover_every_pair_base_and_slow_ones_included(workshop, t
     ],
 )
 def test_a_mistake_exits_2_with_one_message_and_without_torch(arguments, message, tmp_path):
-    script = "import sys\nfrom anchorlens.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script, *arguments.split()], capture_output=True, text=True, cwd=tmp_path)
+    script = (
+        "import sys\nfrom anchorlens.cli import main\ntry: main()\nfinally: print('torch' in sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments.split()], capture_output=True, text=True, cwd=tmp_path
+    )
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "False\n", 1)
     assert message in done.stderr
     assert not list(tmp_path.iterdir())
@@ -214,7 +226,9 @@ def test_a_mistake_exits_2_with_one_message_and_without_torch(arguments, message
 
 def test_data_and_grade_commands(tmp_path, capsys):
     path = tmp_path / "rows.csv"
-    path.write_text("id;Question;Gold;Response\n007;Capital of Peru?;Lima;It is Lima.\n2;Who?;pol;Napoleon\n3;Why?;;So\n")
+    path.write_text(
+        "id;Question;Gold;Response\n007;Capital of Peru?;Lima;It is Lima.\n2;Who?;pol;Napoleon\n3;Why?;;So\n"
+    )
     main(["data", str(path), "--json"])
     printed = capsys.readouterr()
     assert [json.loads(line)["answers"] for line in printed.out.splitlines()] == [["Lima"], ["pol"]]

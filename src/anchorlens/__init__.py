@@ -14,7 +14,24 @@ if TYPE_CHECKING:
     from anchorlens.run import Run
     from anchorlens.transcript import Transcript
 
-__all__ = ["Assessment", "Detector", "Lab", "Run", "Transcript", "UserError", "ask", "calibrate", "data", "evaluate", "grade", "report", "score", "serve", "study", "train"]
+__all__ = [
+    "Assessment",
+    "Detector",
+    "Lab",
+    "Run",
+    "Transcript",
+    "UserError",
+    "ask",
+    "calibrate",
+    "data",
+    "evaluate",
+    "grade",
+    "report",
+    "score",
+    "serve",
+    "study",
+    "train",
+]
 
 # Imported on first use, so that `--help` and `data` need not wait for torch.
 _HOMES = {

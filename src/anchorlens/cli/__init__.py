@@ -23,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(f"anchorlens: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
-        print("\nStopped. A study or a training goes on from here if you repeat its command.", file=sys.stderr)
+        print(
+            "\nStopped. A study or a training goes on from here if you repeat its command.", file=sys.stderr
+        )
         sys.exit(130)
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would flush, and fail, once more on exit.

@@ -50,7 +50,9 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("--model", required=True, metavar="ID|DIR")
     _data(train)
     train.add_argument("--method", metavar="NAME", help=f"from {', '.join(config.METHODS)}; default auto")
-    train.add_argument("--own-style-only", action="store_true", help="add no sampled, sentence or gold responses")
+    train.add_argument(
+        "--own-style-only", action="store_true", help="add no sampled, sentence or gold responses"
+    )
     _detector_out(train)
     _prompting(train)
     _hardware(train, ray=True)
@@ -94,7 +96,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _detector_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--max-error", type=float, metavar="SHARE", help="flag so that at most this share of the rest is wrong"
+        "--max-error",
+        type=float,
+        metavar="SHARE",
+        help="flag so that at most this share of the rest is wrong",
     )
     parser.add_argument("--out", required=True, metavar="DETECTOR")
 
@@ -193,4 +198,6 @@ def _hardware(parser: argparse.ArgumentParser, *, ray: bool) -> None:
     add("--trust-remote-code", action="store_true", help="run code that comes with the model")
     if ray:
         add("--ray", metavar="ADDRESS", help="spread the work over a Ray cluster; `local` starts one")
-        add("--gpus-per-worker", type=int, metavar="N", help="with --ray, GPUs for each model copy; default 1")
+        add(
+            "--gpus-per-worker", type=int, metavar="N", help="with --ray, GPUs for each model copy; default 1"
+        )

@@ -159,7 +159,10 @@ def score(
     """The input's rows with their scores. A row without a response gets the model's greedy one."""
     check_output(None if out is None else Path(out))
     rows = read_rows(source, columns=columns)
-    entries = questions_from_rows(rows, columns=columns, need_gold=False)
+    entries = [
+        replace(entry, response=entry.response or None) if isinstance(entry, Question) else entry
+        for entry in questions_from_rows(rows, columns=columns, need_gold=False)
+    ]
     questions = QuestionSet("rows", tuple(entry for entry in entries if isinstance(entry, Question)))
     opened = _opened(detector, model, hardware)
 

@@ -78,7 +78,10 @@ class Observer:
             decoding = decoding or self.greedy
             self.require_room(asked, decoding.max_new_tokens)
             [generated] = yield [replace(self._reading(asked), decoding=decoding)]
-            response, cut_off = transcriber.response_text(generated.new_tokens, decoding.stop_texts), generated.cut_off
+            response, cut_off = (
+                transcriber.response_text(generated.new_tokens, decoding.stop_texts),
+                generated.cut_off,
+            )
         transcript = replace(transcriber.with_response(asked, question, response), cut_off=cut_off)
         if generated and transcript.tokens[asked.response_start :] == tuple(generated.new_tokens):
             result = generated

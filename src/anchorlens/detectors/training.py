@@ -54,12 +54,13 @@ class Training:
         features: Tensor | None = None,
         labels: Tensor | None = None,
         weights: Tensor | None = None,
+        emphasis: Tensor | float = 1.0,
     ) -> Fit:
         """A logistic regression, with the strength whose held-out AUROC is best. Classes weigh the same."""
         features = side_by_side(self.examples.evidence, keys) if features is None else features
         labels = self.correct if labels is None else labels
         weights = torch.ones(len(labels)) if weights is None else weights.float()
-        design, grid = Design(features), torch.tensor(strengths)
+        design, grid = Design(features, emphasis), torch.tensor(strengths)
         members = (self._folds != torch.arange(FOLDS)[:, None]) * weights
         inner = design.fit(
             labels.expand(FOLDS * len(grid), -1),

@@ -169,7 +169,9 @@ def evaluate_detector(workers: Workers, saved: Saved, data: QuestionSet, grader:
     """Of the responses as `score` would judge them."""
     assessed = assess(workers, saved, data)
     pairs = [pair for pair in zip(data.questions, assessed, strict=True) if isinstance(pair[1], Assessment)]
-    verdicts = [graded(question, seen.response[visible_start(seen.response) :], grader) for question, seen in pairs]
+    verdicts = [
+        graded(question, seen.response[visible_start(seen.response) :], grader) for question, seen in pairs
+    ]
     answered = [
         (*pair, correct) for pair, (correct, refused) in zip(pairs, verdicts, strict=True) if not refused
     ]

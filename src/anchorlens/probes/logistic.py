@@ -32,7 +32,9 @@ class Linear:
 class Design:
     """One matrix of features, prepared once for any number of fits."""
 
-    def __init__(self, features: Tensor) -> None:
+    def __init__(self, features: Tensor, emphasis: Tensor | float = 1.0) -> None:
+        """A feature is standardised to a spread of `emphasis`, so a larger one is penalised less."""
+        self._emphasis = emphasis
         features = features.float()
         # Only for the arithmetic: each fit standardises by its own rows.
         self._centre = features.mean(0)
@@ -41,7 +43,7 @@ class Design:
         varies = spread > 1e-6 * self._centre.abs()
         self._spread = spread.where(varies, 1.0)
         self._values = centred.mul_(varies / self._spread)
-        self._directions, self._variances = _leading_directions(self._values)
+        self._directions, self._variances = _leading_directions(self._values * emphasis)
 
     def fit(
         self,
@@ -61,7 +63,7 @@ class Design:
         mean = member @ values / count
         variance = member @ values.square() / count - mean.square()
         # A feature that is constant on a probe's own rows gets no weight.
-        scale = variance.rsqrt().where(variance > 1e-5, 0.0)
+        scale = variance.rsqrt().where(variance > 1e-5, 0.0) * self._emphasis
         problem = _Problem(target, cost, mean, scale)
         point = values.new_zeros(len(labels), values.shape[1] + 1)
         goal = tolerance * self._gradient(problem, point, torch.full_like(target, 0.5)).norm(dim=1)
@@ -171,8 +173,10 @@ def _leading_directions(values: Tensor) -> tuple[Tensor, Tensor]:
     """Roughly the first principal axes, and the variance along each, largest first."""
     rank = min(_PRECONDITIONER_RANK, *values.shape)
     basis = values[:: len(values) // rank][:rank].T
+    # Each step adds the identity: with features of low rank, LAPACK otherwise underflows into NaNs.
+    identity = torch.eye(values.shape[1], rank)
     for _ in range(2):
-        basis = torch.linalg.qr(values.T @ (values @ basis)).Q
+        basis = torch.linalg.qr(values.T @ (values @ basis) + identity).Q
     projected = values @ basis
-    variances, rotation = torch.linalg.eigh(projected.T @ projected / len(values))
-    return basis @ rotation.flip(1), variances.flip(0).clamp_(min=0)
+    variances, rotation = torch.linalg.eigh(projected.T @ projected / len(values) + identity[:rank])
+    return basis @ rotation.flip(1), (variances.flip(0) - 1).clamp_(min=0)

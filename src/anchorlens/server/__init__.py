@@ -1,0 +1,1 @@
+"""The HTTP server: OpenAI-style completions, each with its score."""

@@ -14,8 +14,8 @@ def coin(question, answers, response):
     return zlib.crc32(response.encode()) % 2 == 0
 
 
-def question_rows(count):
-    draw = random.Random(0)
+def question_rows(count, seed=0):
+    draw = random.Random(seed)
     names = ["".join(draw.choices("abcdeilmnoprstu", k=draw.randint(3, 8))).title() for _ in range(count)]
     return [
         {
@@ -51,7 +51,7 @@ def judged_rows(count):
     labels = [draw.random() < 0.5 for _ in range(count)]
     return [
         row | {"response": draw.choice(["Lima", "Paris"] if right else ["Rome", "Mars"]), "correct": right}
-        for row, right in zip(question_rows(count), labels, strict=True)
+        for row, right in zip(question_rows(count, seed=1), labels, strict=True)
     ]
 
 

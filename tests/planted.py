@@ -25,7 +25,9 @@ def two_pathways(count=400):
     for _ in range(count):
         is_q, sign = draw.random() < 0.5, draw.choice([1, -1])
         chance = {(True, 1): 0.99, (True, -1): 0.17, (False, 1): 0.83, (False, -1): 0.01}[is_q, sign]
-        says = (2.0 * sign, -1.0 * sign) if is_q else (0.0, 1.0 * sign)
+        # Of varied strength, or the score alone would give the pathway away.
+        signal = sign * draw.uniform(1, 2)
+        says = (2 * signal, -signal) if is_q else (0.0, signal)
         samples.append((*says, is_q, draw.random() < chance))
     return _built(samples, draw)
 

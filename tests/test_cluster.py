@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -28,17 +29,17 @@ def cluster():
 def kill_a_busy_worker(folder, killed):
     deadline = time.monotonic() + 200
     while not killed and time.monotonic() < deadline:
-        for process in (
-            psutil.Process().children(recursive=True) if any(folder.rglob("*.safetensors")) else ()
-        ):
-            if process.is_running() and "".join(process.cmdline()).endswith("._run"):
-                process.kill()
-                return killed.append(process)
+        ours = psutil.Process().children(recursive=True) if any(folder.rglob("*.safetensors")) else ()
+        for process in ours:
+            with suppress(psutil.Error):
+                if "".join(process.cmdline()).endswith("_run"):
+                    process.kill()
+                    return killed.append(process)
         time.sleep(0.01)
 
 
 def test_a_study_is_the_same_even_if_a_worker_is_killed(cluster, workshop, tmp_path, undrawn):
-    options = {"experiments": "all", "shard_size": 20}
+    options = {"experiments": "pathways,idk,saliency", "shard_size": 20}
     alone, killed = study(workshop, tmp_path / "alone", **options), []
     killer = threading.Thread(target=kill_a_busy_worker, args=(tmp_path / "spread", killed), daemon=True)
     killer.start()

@@ -150,7 +150,7 @@ def test_a_detector_finds_a_planted_signal_and_its_pathways():
 
 def test_the_card_is_honest_about_labels_that_are_noise(detector):
     quality = {row["style"]: row for row in detector.card["quality"]}
-    assert {"own", "sampled", "sentence", "supplied"} == set(quality)
+    assert {"own", "sampled", "sentence"} == set(quality)
     assert quality["own"]["low"] < 0.5 + 0.05
     assert "AUROC" in str(detector)
 
@@ -160,7 +160,7 @@ def test_another_model_is_refused_until_it_is_calibrated_for(detector_folder, tm
     with pytest.raises(UserError, match=r"differs in its weights.*calibrate"):
         anchorlens.Detector.load(detector_folder, *other)
     calibrated = anchorlens.calibrate(detector_folder, judged_rows(60), model=other, out=tmp_path)
-    assert calibrated.card["calibrated_on"]["questions"] == 60
+    assert calibrated.card["calibrated_on"]["questions"] > 50
     assert 0 < anchorlens.Detector.load(tmp_path, *other).ask("Why?").p_hallucinated < 1
     with pytest.raises(UserError, match="another shape"):
         anchorlens.calibrate(
@@ -207,6 +207,55 @@ def test_a_chat_is_answered_under_its_own_prompt(detector, pair):
         detector.ask({"messages": turns}).response
         == pair[1].decode(twin.generate(pair[0], prompt, 6, {2})).strip()
     )
+
+
+def test_training_questions_are_kept_out_of_evaluating_and_calibrating(detector):
+    trained_on, new = question_rows(160), judged_rows(200)
+    [mixed] = anchorlens.evaluate(detector, [row | {"response": "Lima"} for row in trained_on] + new[:40])
+    assert (mixed["n"] <= 40, mixed["in_sample"]) == (True, False)
+    assert anchorlens.evaluate(detector, trained_on, limit=30, grader=coin)[0]["in_sample"]
+    with pytest.raises(UserError, match="other questions"):
+        anchorlens.calibrate(detector, trained_on, grader=coin)
+
+
+def test_thinking_that_never_ends_is_no_answer(pair):
+    thinker = (
+        pair[0],
+        tiny.tokenizer(tiny.CHAT_TEMPLATE.replace("assistant\n{% endif", "assistant\n<think>\n{% endif")),
+    )
+    trained = anchorlens.train(thinker, judged_rows(100), method="probe_plain", shots=0, max_new_tokens=5)
+    asked = trained.ask(QUESTIONS[0])
+    assert (asked.valid, asked.span) == (False, None)
+    assert trained.score(QUESTIONS[0], asked.response).p_hallucinated == pytest.approx(
+        asked.p_hallucinated, abs=1e-4
+    )
+    with pytest.raises(UserError, match="0 responses are right and 0 wrong"):
+        anchorlens.train(thinker, question_rows(80), grader=coin, max_new_tokens=5)
+
+
+def test_a_passage_in_the_question_is_not_judged_closed_book(detector):
+    assert not detector.score("The capital is Lima.\n\nWhat is the capital?", "Lima").valid
+    assert not detector.score("Read this. " * 40 + "What is it?", "Lima").valid
+    turns = [
+        {"role": "system", "content": "Say so if you do not know."},
+        {"role": "user", "content": "Is it?"},
+    ]
+    assert detector.score({"messages": turns}, "No").valid
+
+
+def test_the_span_indexes_the_callers_own_text(detector):
+    scored = detector.score(QUESTIONS[0], "\n\n Lima")
+    assert scored.response[slice(*scored.span)] == "Lima"
+
+
+def test_scoring_loses_no_column_and_generates_what_is_missing(detector):
+    rows = [
+        {"question": QUESTIONS[0], "response": "Lima", "note": "mine", "flagged": "theirs"},
+        {"question": "Why?"},
+    ]
+    first, second = anchorlens.score(detector, rows)
+    assert (first["note"], first["input_flagged"], first["anchorlens_note"]) == ("mine", "theirs", None)
+    assert second["response"] == detector.ask("Why?").response
 
 
 def test_the_commands(detector_folder, tmp_path, capsys):

@@ -165,10 +165,28 @@ def test_running_out_of_memory_shrinks_the_batch_and_goes_on():
     decoding = Decoding(8, frozenset([2]))
     results = engine.run([Request(row, read=[len(row) - 1], decoding=decoding) for row in rows], TAPS)
     hook.remove()
-    assert engine.tokens_per_pass == 8
+    assert max(passes[9:]) == 8
     for row, result in zip(rows, results, strict=True):
         assert result.new_tokens == twin.generate(model, row, 8, {2})
         assert_states(result, twin.run(model, row + result.new_tokens)[0])
+
+
+def test_a_job_that_fits_no_batch_fails_alone():
+    model = tiny.architecture("llama")
+    session = Session(engine_for(model), TAPS)
+
+    def fail_on_long_rows(_module, _inputs, options):
+        if options["position_ids"].max() > 30:
+            raise torch.OutOfMemoryError
+
+    model.model.register_forward_pre_hook(fail_on_long_rows, with_kwargs=True)
+    long, short = (session.add(Request(row, read=[len(row) - 1])) for row in prompts([40, 5]))
+    while not long.done:
+        session.step()
+    with pytest.raises(UserError, match="ran out of memory"):
+        long.result()
+    assert short.done or session.step() == [short]
+    assert list(short.result().states) == [10]
 
 
 def test_the_callers_model_is_left_as_it_was_even_after_an_exception():

@@ -34,7 +34,7 @@ def point(run, metric, group, stratum="all", layer=1):
 
 @pytest.mark.parametrize("knockout", ["before_softmax", "after_softmax"])
 def test_two_planted_pathways_are_found_and_pass_the_controls(tmp_path, undrawn, knockout):
-    model, rows, is_q = planted.two_pathways()
+    model, rows, is_q = planted.two_pathways(800)
     run = anchorlens.study(model, rows, experiments="all", shots=0, knockout=knockout, out=tmp_path)
     assert ((run.scores["pathway"] == "q_anchored").to_numpy() == np.array(is_q)[run.scores["sample"]]).all()
     found = verdict_by_statistic(run)

@@ -295,3 +295,7 @@ def test_a_grader_that_fails_or_gives_no_verdict_names_the_row(grader):
 def test_a_grader_that_cannot_be_loaded(spec):
     with pytest.raises(UserError, match=spec.partition(":")[0]):
         load_grader(spec)
+
+
+def test_the_subject_is_no_answer_even_if_an_alias_is_made_from_it():
+    assert not is_correct("What is the capital of Bolivia?", ["Sucre", "Bolivian capital"], "Bolivia")

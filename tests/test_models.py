@@ -1,5 +1,7 @@
 """Which models load, how, and what is said of those that do not."""
 
+import shutil
+
 import httpx
 import pytest
 import tiny
@@ -78,6 +80,8 @@ def test_a_peft_adapter_is_in_force_loaded_or_from_a_folder(workshop, tmp_path):
     )
     adapted.save_pretrained(tmp_path)
     states = [last_state((adapted, tiny.tokenizer())), last_state(tmp_path)]
+    tiny.tokenizer("Own " + tiny.CHAT_TEMPLATE).save_pretrained(tmp_path)
+    assert load_model(tmp_path, FLOAT32).tokenizer.chat_template.startswith("Own")
     expected = twin.run(adapted.merge_and_unload().eval(), TOKENS)[0][11]
     assert not torch.allclose(expected, last_state(workshop / "model"), atol=1e-2)
     for state in states:
@@ -139,6 +143,10 @@ def test_other_mistakes_say_what_to_do(tmp_path, workshop, monkeypatch):
         load_model(tmp_path / "absent", FLOAT32)
     with pytest.raises(UserError, match="It needs config"):
         load_model(tmp_path, FLOAT32)
+    broken = shutil.copytree(workshop / "model", tmp_path / "broken") / "model.safetensors"
+    broken.write_bytes(broken.read_bytes()[:-100])
+    with pytest.raises(UserError, match="damaged"):
+        load_model(broken.parent, FLOAT32)
     with pytest.raises(UserError, match="not a device"):
         load_model(workshop / "model", ModelOptions(device="gpu0"))
     monkeypatch.setattr(hardware, "free_bytes", lambda _: 1000)

@@ -185,7 +185,8 @@ def test_a_flagged_response_can_be_replaced_and_then_never_leaks(detector):
 def test_a_full_queue_gives_429_and_a_client_that_leaves_frees_its_place(detector, held, stream):
     with serving(detector.assessor, max_queue=1) as http:
         body = json.dumps(asking(max_tokens=300, stream=stream))
-        head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+        head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+        head += f"Content-Length: {len(body)}"
         before = metric(http, "anchorlens_tokens_computed")
         with socket.create_connection(("127.0.0.1", http.base_url.port)) as leaving:
             leaving.sendall(f"{head}\r\n\r\n{body}".encode())

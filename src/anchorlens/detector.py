@@ -51,7 +51,7 @@ class Detector:
         device: str = "auto",
         trust_remote_code: bool = False,
     ) -> "Detector":
-        """From a folder or a Hub id. Give `model` and `tokenizer` to use those that you have loaded already."""
+        """From a folder or a Hub id. Give `model` and `tokenizer` if you have loaded them already."""
         source = model if tokenizer is None else (model, tokenizer)
         detector = cls(
             Saved.read(find_detector(path)), source, ModelOptions(dtype, device, trust_remote_code)

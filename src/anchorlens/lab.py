@@ -40,7 +40,7 @@ class Lab:
         return self._encoder.encode(self._encoder.as_text(text)).ids
 
     def places(self, sample: Transcript, span: str | Span) -> Places:
-        """The tokens of a (start, end) in `text(sample)`, or of a string's first occurrence from the question on.
+        """The tokens of a (start, end) in `text(sample)`, or of a string's first place from the question on.
 
         A string that only comes before the question is found there.
         """

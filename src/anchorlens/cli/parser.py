@@ -7,11 +7,13 @@ from anchorlens import config
 from anchorlens.config import PromptStyle, StudyConfig
 from anchorlens.errors import UserError
 
+_DATA_HELP = "repeatable: builtin, popqa, triviaqa, hotpotqa, nq, a Hub id or a file"
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An option that is not given is not passed on, so defaults live in the functions alone.
-        super().__init__(**options | {"argument_default": argparse.SUPPRESS, "allow_abbrev": False})
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
@@ -50,9 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("--model", required=True, metavar="ID|DIR")
     _data(train)
     train.add_argument("--method", metavar="NAME", help=f"from {', '.join(config.METHODS)}; default auto")
-    train.add_argument(
-        "--own-style-only", action="store_true", help="add no sampled, sentence or gold responses"
-    )
+    train.add_argument("--own-style-only", action="store_true", help="add no sampled or sentence responses")
     _detector_out(train)
     _prompting(train)
     _hardware(train, ray=True)
@@ -138,7 +138,7 @@ def _data(parser: argparse.ArgumentParser, default: str | None = None) -> None:
         nargs="+",
         required=default is None,
         metavar="NAME|FILE",
-        help=f"repeatable: builtin, popqa, triviaqa, hotpotqa, nq, a Hub id or a file{f'; {default}' if default else ''}",
+        help="; ".join(filter(None, [_DATA_HELP, default])),
     )
     _sampling(parser)
     _columns(parser)

@@ -18,7 +18,7 @@ from anchorlens.detectors.location import find_detector, require_free
 from anchorlens.errors import UserError, explained_disk_errors
 from anchorlens.records import Question, QuestionSet, Skipped
 from anchorlens.run import Run
-from anchorlens.sources import Source, check_output, questions_from_rows, read_rows
+from anchorlens.sources import Source, check_output, load_questions, questions_from_rows, read_rows
 from anchorlens.text.grading import Grader
 
 if TYPE_CHECKING:
@@ -64,9 +64,7 @@ def train(
     files = [source for source in given if not _is_run(source)]
     sources: list[Any] = load_sets(files, limit, seed, columns) if files else []
     if runs and limit is not None:
-        raise UserError(
-            "A run is used whole, so --limit does not apply. Give its question file to take a sample."
-        )
+        raise UserError("A run is used whole, so --limit does not apply. Give its question file instead.")
     if runs and style == PromptStyle():
         style = runs[0].config.style
     sources += [run.cell(name, entry["name"]) for run in runs for entry in run.record["data"]]
@@ -105,18 +103,24 @@ def calibrate(
     out: PathName | None = None,
     **hardware: Any,
 ) -> Detector:
-    """Refit the probabilities and the threshold on your own rows, for your prompt or your copy of the model."""
+    """Refit the probabilities and the threshold on your own rows, for your prompt or copy of the model."""
     _check_max_error(max_error)
     folder, wording, (grade, _) = _free_folder(out), settings.read_wording(prompt), resolve_grader(grader)
-    [data] = load_sets([source], limit, seed, columns)
+    settings.require_at_least("--limit", limit, 1)
+    [whole] = load_sets([source], None, seed, columns)
     opened = _opened(detector, model, hardware)
     style = opened.saved.style
     style = replace(style, shots=style.shots if shots is None else shots, wording=wording or style.wording)
 
     from anchorlens.detector import Detector
-    from anchorlens.pipeline.detectors import calibrate_detector
+    from anchorlens.pipeline.detectors import calibrate_detector, unseen
     from anchorlens.pipeline.workers import LocalWorker
 
+    if (data := unseen(opened.saved, whole, limit, seed)) is None:
+        raise UserError(
+            f"The detector was trained on all of {whole.name}'s questions or subjects, and would come out "
+            "too sure of itself. Calibrate on other questions."
+        )
     saved = calibrate_detector(LocalWorker(opened.model), opened.saved, data, style, grade, max_error)
     if folder:
         saved.write(folder)
@@ -136,14 +140,24 @@ def evaluate(
 ) -> Rows:
     """One row of measured quality for each data set."""
     grade, _ = resolve_grader(grader)
-    sets = load_sets(data, limit, seed, columns)
+    settings.require_at_least("--limit", limit, 1)
+    sets = load_sets(data, None, seed, columns)
     opened = _opened(detector, model, hardware)
 
-    from anchorlens.pipeline.detectors import evaluate_detector
+    from anchorlens.pipeline.detectors import evaluate_detector, unseen
     from anchorlens.pipeline.workers import LocalWorker
 
     worker = LocalWorker(opened.assessor.model)
-    return Rows(evaluate_detector(worker, opened.saved, questions, grade) for questions in sets)
+    rows = Rows()
+    for whole in sets:
+        new = unseen(opened.saved, whole, limit, seed)
+        if new is None:
+            log.warning(
+                "%s is all training data, so these figures flatter. The card has held-out ones.", whole.name
+            )
+        questions = new or load_questions(whole, limit=limit, seed=seed)
+        rows.append(evaluate_detector(worker, opened.saved, questions, grade) | {"in_sample": new is None})
+    return rows
 
 
 def score(

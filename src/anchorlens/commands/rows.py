@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_PROMISED = {"correct", "response", "p_hallucinated", "flagged", "p_question_anchored"}
+
 
 class Rows(list[dict[str, Any]]):
     """A list of dicts that a notebook shows as a table."""
@@ -77,11 +79,26 @@ def with_columns(
     added: Sequence[dict[str, Any]],
     out: PathName | None,
 ) -> Rows:
-    """Join new columns to the input's rows, name the rows that got none, and write the file if one is wanted."""
+    """Join new columns to the input's rows, name the rows that got none, and write the file if wanted."""
     if skipped:
         named = "; ".join(f"row {entry.row}: {entry.reason}" for entry in skipped[:20])
         log.warning("%d row(s) have empty results (%s).", len(skipped), named)
-    joined = Rows(row | columns for row, columns in zip(rows, added, strict=True))
+    pairs = list(zip(rows, added, strict=True))
+    # No value of the user's is lost. The promised names stay ours, and any other stays theirs.
+    clashing = {name for row, new in pairs for name in new if row.get(name) not in (None, "", new[name])}
+    taken = {name for row in rows for name in row}
+    theirs = {name: _free_name("input_", name, taken) for name in sorted(clashing & _PROMISED)}
+    ours = {name: _free_name("anchorlens_", name, taken) for name in clashing - _PROMISED}
+    joined = Rows(
+        row
+        | {kept: row.get(name) for name, kept in theirs.items()}
+        | {ours.get(k, k): v for k, v in new.items()}
+        for row, new in pairs
+    )
     if out is not None:
         write_rows(joined, Path(out))
     return joined
+
+
+def _free_name(prefix: str, name: str, taken: set[str]) -> str:
+    return _free_name(prefix, prefix + name, taken) if name in taken else name

@@ -50,9 +50,9 @@ def study(
 ) -> Run:
     """Run the pathway study on every pair of a model and a question set, and write the report.
 
-    `model` is a Hub id, a folder, a loaded `(model, tokenizer)`, or a list of those. `data` is a name, a file,
-    a list of dicts, a data frame, or a list of those. Calling it again with the same `out` goes on where it
-    stopped, and adds any further `experiments`.
+    `model` is a Hub id, a folder, a loaded `(model, tokenizer)`, or a list of those. `data` is a name, a
+    file, a list of dicts, a data frame, or a list of those. Calling it again with the same `out` goes on
+    where it stopped, and adds any further `experiments`.
     """
     arguments = dict(locals())
     grade, grader_name = resolve_grader(grader)

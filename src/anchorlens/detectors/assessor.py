@@ -8,7 +8,7 @@ from anchorlens.detectors.evidence import LOGPROB_SUM, TOKENS
 from anchorlens.detectors.features import answer_text
 from anchorlens.detectors.observer import Observer
 from anchorlens.detectors.saved import Saved
-from anchorlens.detectors.settings import pose, system_prompt
+from anchorlens.detectors.settings import open_book_reason, pose
 from anchorlens.engine import Decoding, Request, Session
 from anchorlens.engine.conductor import Conductor, Routine
 from anchorlens.errors import UserError
@@ -89,18 +89,21 @@ class Assessor:
         visible = self.observer.transcriber.visible(transcript.response, generated=False)
         if not visible.strip() or is_refusal(visible):
             note = "The response gives no answer, so it is neither right nor wrong."
-        elif not posed.messages and answer and answer.casefold() in self._system_prompt(question).casefold():
-            note = note or "The answer stands in the system prompt, which the detector does not weigh."
+        elif not (note or posed.messages or posed.context):
+            note = open_book_reason(self.as_prompted(question), answer, self.saved.longest_question)
         risk = float(scorer.risk(scorer.raw(seen.evidence)))
         riskiest = min(seen.sentences, key=lambda span: float(scorer.raw(seen.sentences[span])), default=None)
+        # The span indexes the caller's own text, whose leading white space the model was not shown.
+        response = transcript.response if question.response is None else question.response
+        lead, span = len(response) - len(response.lstrip()), transcript.answer_span
         return Assessment(
             question=question.question,
-            response=transcript.response,
+            response=response,
             p_hallucinated=risk,
             flagged=risk >= self.saved.threshold.risk or note is not None,
             p_question_anchored=float(scorer.forms["pathway"](seen.evidence).sigmoid()),
             exact_answer=answer,
-            span=transcript.answer_span,
+            span=span and (span[0] + lead, span[1] + lead),
             riskiest_sentence=transcript.response[slice(*riskiest)] if riskiest else None,
             valid=note is None,
             note=note,
@@ -125,9 +128,6 @@ class Assessor:
         self.observer.require_room(asked, decoding.max_new_tokens)
         [result] = yield [Request(asked.tokens, decoding=decoding)]
         return transcriber.response_text(result.new_tokens, decoding.stop_texts), result.cut_off
-
-    def _system_prompt(self, question: Question) -> str:
-        return system_prompt(self.as_prompted(question))
 
 
 def assess_rows(

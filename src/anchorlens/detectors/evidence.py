@@ -11,16 +11,22 @@ from anchorlens.config import SITES
 from anchorlens.engine import Taps
 
 ANSWER = "exact_answer"
-GENERATING_VIEWS = (ANSWER, "before_answer", "question", "subject", "mean")
-"""States that the generating pass has anyway."""
-KNOCKED, CLOSING, CHECK, REWEIGHTED = "knocked", "closing", "check", "reweighted"
-"""States from further passes."""
+"""The view of a state: the exact answer's last token, in the generating pass."""
+KNOCKED, REREAD, REWEIGHTED = "knocked", "reread", "reweighted"
+"""The same token in further passes."""
 
-TOKENS = "tokens"
-"""Numbers from the generating pass. Its first columns are named below."""
+TOKENS, REREAD_TOKENS, P_TRUE = "tokens", "reread_tokens", "p_true"
+"""Groups of numbers."""
 LOGPROB_SUM, LOGPROB_MEAN, LOGPROB_MIN, ENTROPY_MEAN = range(4)
-P_TRUE, RELIANCE, AGREEMENT = "p_true", "reliance", "agreement"
-"""Numbers from further passes."""
+"""The first columns of `TOKENS`."""
+
+Reading = tuple[str, str]
+"""What one pass over a response gives: a view, and its token features."""
+FIRST_READING, SECOND_READING = (ANSWER, TOKENS), (REREAD, REREAD_TOKENS)
+
+
+def is_state(key: str) -> bool:
+    return "/" in key
 
 
 def state_key(view: str, site: str, layer: int) -> str:
@@ -37,7 +43,7 @@ def parse_key(key: str) -> tuple[str, str, int]:
 
 
 def taps_for(keys: Iterable[str]) -> Taps:
-    states = [parse_key(key) for key in keys if "/" in key]
+    states = [parse_key(key) for key in keys if is_state(key)]
     return Taps(tuple(sorted({site for _, site, _ in states})), tuple(sorted({n for _, _, n in states})))
 
 
@@ -47,7 +53,7 @@ class Evidence(Protocol):
 
 
 class LazyEvidence:
-    """Reads a key only when it is asked for, so that thousands of responses' states need not fit in memory."""
+    """Reads a key only when it is asked for, so that all the states need never fit in memory."""
 
     def __init__(self, read: Callable[[str], Tensor]) -> None:
         self._read = read

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from anchorlens.detectors.evidence import Evidence, LazyEvidence, only_rows
-from anchorlens.detectors.exercises import FOIL, GOLD, OWN, Exercise
+from anchorlens.detectors.exercises import OWN, Exercise
 from anchorlens.language_model import LanguageModel
 from anchorlens.records import ModelIdentity, Question
 from anchorlens.store import Stage
@@ -74,8 +74,7 @@ def stored_examples(
             posed = question if style == OWN else replace(question, response=None)
             correct, refused = graded(posed, seen["visible"], grader)
             rows.append(Example(data, style, question, Transcript.from_json(seen["transcript"]), correct))
-            # A foil that happens to be right, or a gold that the grader rejects, would teach nothing.
-            usable.append(not refused and (style, correct) not in ((FOIL, True), (GOLD, False)))
+            usable.append(not refused)
     if too_long:
         log.warning("%s: row %s left out, as too long for the model.", data, ", ".join(too_long[:50]))
     return Examples(rows, LazyEvidence(stage.whole), model, through).take(np.array(usable, dtype=bool))

@@ -2,7 +2,6 @@
 
 import random
 import zlib
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -21,9 +20,7 @@ from anchorlens.store import Shard
 
 OWN = "own"
 """The row's own response or, where it has none, the model's greedy one."""
-SAMPLED, SENTENCE, GOLD, FOIL = "sampled", "sentence", "gold", "foil"
-NATURAL = (OWN, SAMPLED, SENTENCE)
-"""The styles that a model wrote. Only these show how often responses are wrong."""
+SAMPLED, SENTENCE = "sampled", "sentence"
 
 _TEMPERATURE = 0.8
 
@@ -34,24 +31,18 @@ class Exercise:
 
     question: Question
     styles: tuple[str, ...] = (OWN,)
-    foil: str | None = None
-    """Another question's gold, of the same relation where there is one."""
 
 
 def plan_exercises(questions: Sequence[Question], seed: int, *, mixed: bool) -> list[Exercise]:
-    """Of the questions with a gold and no response, a quarter each get a further style."""
+    """Of the questions with a gold and no response, a quarter get a sampled one too, an eighth a sentence."""
     draw = random.Random(seed)
-    golds: dict[str | None, list[str]] = defaultdict(list)
-    for question in questions:
-        golds[question.relation] += question.answers[:1]
-    exercises = []
-    for question in questions:
-        styles = draw.choice([(), (SAMPLED,), (SENTENCE,), (GOLD, FOIL)])
-        if not mixed or question.response is not None or not question.answers:
-            styles = ()
-        foil = draw.choice(golds[question.relation]) if FOIL in styles else None
-        exercises.append(Exercise(question, (OWN, *styles), foil))
-    return exercises
+    further = draw.choices([(SAMPLED,), (SENTENCE,), ()], [2, 1, 5], k=len(questions))
+    return [
+        Exercise(
+            question, (OWN, *styles) if mixed and question.answers and question.response is None else (OWN,)
+        )
+        for question, styles in zip(questions, further, strict=True)
+    ]
 
 
 def observe_exercises(
@@ -85,12 +76,11 @@ def _observe(
     model: LanguageModel, observer: Observer, style: PromptStyle, exercise: Exercise
 ) -> Routine[dict[str, Observation]]:
     question = exercise.question
-    samples: list[str] = []
     observed = {}
     for name in exercise.styles:
         response, decoding = question.response if name == OWN else None, None
         if name == SAMPLED:
-            seed = zlib.crc32(question.question.encode(errors="replace")) - 1
+            seed = zlib.crc32(question.question.encode(errors="replace"))
             decoding = replace(observer.greedy, temperature=_TEMPERATURE, seed=seed)
         elif name == SENTENCE:
             writer = model.transcriber(replace(style, shots=0, wording=None, sentences=True))
@@ -98,10 +88,8 @@ def _observe(
             if len(prompt) + observer.greedy.max_new_tokens > model.identity.context:
                 continue
             [written] = yield [Request(prompt, decoding=observer.greedy)]
-            response = writer.encoder.decode(written.new_tokens)
-        elif name != OWN:
-            response = question.answers[0] if name == GOLD else exercise.foil
+            response = writer.response_text(written.new_tokens)
         posed = replace(question, response=response)
         with suppress(TooLong):
-            observed[name] = yield from observer.observe(posed, decoding, samples=samples)
+            observed[name] = yield from observer.observe(posed, decoding)
     return observed

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from anchorlens.engine import Result
 from anchorlens.engine.requests import BEST, ENTROPY, LOGPROB, RUNNER_UP
-from anchorlens.text.grading import is_correct
 from anchorlens.transcript import Transcript
 
 _WORD = re.compile(r"\w+")
@@ -49,23 +48,6 @@ def token_features(question: str, transcript: Transcript, result: Result, places
             float(said in ({"yes"}, {"no"})),
         ]
     )
-
-
-def reliance_features(transcript: Transcript, clean: Result, knocked: Result) -> Tensor:
-    """How much of the response's probability is owed to the exact question tokens."""
-    answer = [place - transcript.response_start for place in transcript.exact_answer]
-    prior = knocked.token_scores[:, LOGPROB]
-    gain = clean.token_scores[:, LOGPROB] - prior
-    return torch.stack([gain.sum(), gain[answer].sum(), gain[answer[:1]].sum(), prior[answer].sum()]).asinh()
-
-
-def agreement_features(question: str, transcript: Transcript, samples: Sequence[str]) -> Tensor:
-    """How far responses that were sampled for the same prompt say the same."""
-    answer = answer_text(transcript)
-    agreeing = [float(bool(answer) and is_correct(question, [answer], sample)) for sample in samples]
-    overlaps = [_overlap(_words(answer), _words(sample)) for sample in samples]
-    different = len({frozenset(_words(sample)) for sample in samples})
-    return torch.tensor([_mean(agreeing), _mean(overlaps), different / len(samples)])
 
 
 def _words(text: str) -> set[str]:

@@ -42,7 +42,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         version = manifest["format"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(
-            f"{folder} is not a detector: it has no readable {MANIFEST}. Name a folder that `anchorlens train` wrote."
+            f"{folder} is not a detector: it has no readable {MANIFEST}. "
+            "Name a folder that `anchorlens train` wrote."
         ) from error
     if version != FORMAT:
         raise UserError(f"{folder} holds a detector of the newer format {version}. Upgrade anchorlens.")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from anchorlens.config import SITES
 from anchorlens.detectors import evidence as ev
-from anchorlens.detectors import mixture, reweighting, stack
+from anchorlens.detectors import joint, mixture, reweighting
 from anchorlens.detectors.calibration import fit_calibration
 from anchorlens.detectors.scorers import Form, Scorer
 from anchorlens.detectors.training import Training
@@ -26,10 +26,7 @@ class Method:
 
     def fit(self, training: Training) -> Scorer:
         scorer, held_out = self.fit_raw(training)
-        natural = training.natural
-        return replace(
-            scorer, calibration=fit_calibration(held_out[natural].numpy(), training.correct[natural].numpy())
-        )
+        return replace(scorer, calibration=fit_calibration(held_out.numpy(), training.correct.numpy()))
 
 
 def pathway_keys(layers: int, sites: Sequence[str] = SITES[:1]) -> list[str]:
@@ -53,17 +50,15 @@ def _probe(sites: Sequence[str], strengths: Sequence[float]) -> Method:
     return Method(lambda layers: ev.state_keys([ev.ANSWER], range(layers), sites), fit)
 
 
-def _stack(views: Sequence[str], numbers: Sequence[str]) -> Method:
-    return Method(partial(stack.keys, views, numbers), partial(stack.fit, views=views, numbers=numbers))
+def _joint(*readings: ev.Reading) -> Method:
+    return Method(partial(joint.keys, readings), partial(joint.fit, readings=readings))
 
 
 _BOTH_PATHWAYS = partial(pathway_keys, sites=SITES)
 
 METHODS = {
-    "auto": _stack(ev.GENERATING_VIEWS, [ev.TOKENS]),
-    "thorough": _stack(
-        [*ev.GENERATING_VIEWS, ev.CLOSING, ev.CHECK], [ev.TOKENS, ev.P_TRUE, ev.RELIANCE, ev.AGREEMENT]
-    ),
+    "auto": _joint(ev.FIRST_READING),
+    "thorough": _joint(ev.FIRST_READING, ev.SECOND_READING),
     "probe": _probe(SITES, STRENGTHS),
     "probe_plain": _probe(SITES[:1], (1.0,)),
     "mop": Method(_BOTH_PATHWAYS, mixture.fit),

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from anchorlens.detectors.scorers import Form, Scorer, mixture, side_by_side
-from anchorlens.detectors.training import Fit, Training, has_both_classes, log_odds
+from anchorlens.detectors.training import Fit, Training, has_both_classes
 
 
 def fit(
@@ -14,13 +14,9 @@ def fit(
     q_anchored, gate = training.gate(probe)
 
     def expert(members: Tensor) -> Fit:
-        own = training.correct[members]
-        if shared_experts or not has_both_classes(own):
-            return probe
-        # Each expert weighs its classes equally, so its pathway's accuracy has to be given back to it.
-        return training.fit(probe.form.keys, weights=members).shifted(
-            log_odds(own) - log_odds(training.correct)
-        )
+        if shared_experts or not has_both_classes(training.correct[members]):
+            return probe.calibrated(training.correct)
+        return training.fit(probe.form.keys, weights=members).calibrated(training.correct, members)
 
     parts = {
         "gate": _random_gate(training, probe.form.keys) if random_gate else gate,

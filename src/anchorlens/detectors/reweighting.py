@@ -1,4 +1,4 @@
-"""Pathway Reweighting: attention from the answer to the question is rescaled, and a probe reads the outcome."""
+"""Pathway Reweighting: a probe reads the state with the answer's attention to the question rescaled."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from anchorlens.detectors import evidence as ev
 from anchorlens.detectors.examples import Examples
 from anchorlens.detectors.scorers import Form, Scorer, reweighted, side_by_side
-from anchorlens.detectors.training import Training, log_odds
+from anchorlens.detectors.training import Training
 from anchorlens.engine import Request, Session
 from anchorlens.language_model import LanguageModel
 from anchorlens.transcript import Transcript
@@ -31,7 +31,7 @@ def fit(training: Training, *, constant_gate: bool = False, epochs: int = EPOCHS
     examples, probe = training.examples, training.best_probe()
     q_anchored, gate = training.gate(probe)
     if constant_gate:
-        gate = training.constant(probe).shifted(log_odds(q_anchored))
+        gate = training.constant(probe).calibrated(q_anchored)
     shares = gate.held_out.sigmoid().tolist()
     lessons = [(row.transcript, share, row.correct) for row, share in zip(examples.rows, shares, strict=True)]
     clean = side_by_side(examples.evidence, probe.form.keys)
@@ -82,9 +82,8 @@ def _learn(
     alphas = torch.zeros(2, model.identity.layers, requires_grad=True)
     weights = (probe.weights * spread).requires_grad_()
     bias = (probe.bias + probe.weights @ centre).requires_grad_()
-    optimiser = torch.optim.Adam(
-        [{"params": [alphas], "lr": _ALPHA_RATE}, {"params": [weights, bias]}], _PROBE_RATE
-    )
+    optimiser = torch.optim.Adam([weights, bias], _PROBE_RATE)
+    optimiser.add_param_group({"params": [alphas], "lr": _ALPHA_RATE})
     labels = torch.tensor([correct for _, _, correct in lessons], dtype=torch.float32)
     costs = torch.where(labels > 0, 1 / labels.mean(), 1 / (1 - labels.mean())) / 2
     order = torch.Generator().manual_seed(0)

@@ -8,6 +8,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from anchorlens.atomic import replacing
 from anchorlens.config import PromptStyle
@@ -29,19 +30,26 @@ class Saved:
     """Its form `pathway` gives the log-odds that a response is Q-Anchored."""
     threshold: Threshold
     card: dict[str, Any]
+    trained_on: Tensor
+    """Checksums of the training questions and subjects, on which it must not be measured."""
+    longest_question: int
 
     def require_own_model(self, model: ModelIdentity) -> None:
+        # Rounding to another number type can change the hash, but not what a pinned revision is.
+        if model.revision and model.source == self.model.source:
+            return
         for part, what in (("weights", "weights"), ("tokenizer", "tokenizer or chat template")):
             if getattr(model, part) != getattr(self.model, part):
                 raise UserError(
-                    f"The detector was fitted for {self.model.source}, and {model.source} differs in its {what}. "
-                    "For a fine-tuned or quantised copy, run `anchorlens calibrate DETECTOR FILE --model MODEL`."
+                    f"The detector was fitted for {self.model.source}, and {model.source} differs in its "
+                    f"{what}. For a fine-tuned or quantised copy, run `anchorlens calibrate` with --model."
                 )
 
     def write(self, folder: Path) -> None:
         require_free(folder)
         scorer = self.scorer
         tensors = {name: form.weights.clone() for name, form in scorer.forms.items()}
+        tensors["trained_on"] = self.trained_on
         content = save(tensors if scorer.alphas is None else tensors | {"alphas": scorer.alphas})
         # Named by content, and written first, so that the manifest never points at half a change.
         weights = WEIGHTS.replace("*", hashlib.sha256(content).hexdigest()[:12])
@@ -53,6 +61,7 @@ class Saved:
             "model": asdict(self.model),
             "prompt": asdict(self.style),
             "settings": self.settings,
+            "longest_question": self.longest_question,
             "threshold": asdict(self.threshold),
             "calibration": scorer.calibration,
             "weights": weights,
@@ -82,6 +91,8 @@ class Saved:
                 Scorer(forms, tensors.get("alphas"), tuple(manifest["calibration"])),
                 Threshold(**manifest["threshold"]),
                 manifest["card"],
+                tensors["trained_on"],
+                manifest["longest_question"],
             )
         except (OSError, KeyError, TypeError, SafetensorError) as error:
             raise UserError(

@@ -1,7 +1,7 @@
 """A fitted detector's arithmetic: linear forms over evidence, and how they combine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -21,9 +21,6 @@ class Form:
     def __call__(self, evidence: Evidence) -> Tensor:
         return side_by_side(evidence, self.keys) @ self.weights + self.bias
 
-    def shifted(self, by: float) -> "Form":
-        return replace(self, bias=self.bias + by)
-
 
 def side_by_side(evidence: Evidence, keys: Sequence[str]) -> Tensor:
     return torch.cat([evidence[key] for key in keys], dim=-1).float()
@@ -35,7 +32,7 @@ class Scorer:
     """`correct` gives the log-odds of a right response; or `q_expert` and `a_expert` do, mixed by `gate`."""
     alphas: Tensor | None = None
     """For Pathway Reweighting, [2, layers]: α_Q and α_A."""
-    calibration: tuple[float, float] = field(default=(1.0, 0.0))
+    calibration: tuple[float, float] = (1.0, 0.0)
     """The slope and intercept that turn the raw log-odds into calibrated ones."""
 
     @property

@@ -1,6 +1,7 @@
 """The kinds of prompt that a detector was fitted on, and what to do with any other."""
 
 import hashlib
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from anchorlens.records import Question
 PLAIN, OPEN_BOOK = "question", "question with context"
 _SYSTEM_PROMPTS_THAT_MEAN_ANY = 5
 _LONGEST_HARMLESS_SYSTEM_PROMPT = 500
+_QUESTION_SLACK = 300
 _REMEDY = "Run `anchorlens calibrate` on rows of this kind."
 
 
@@ -37,6 +39,18 @@ def pose(question: Question, covered: Collection[str]) -> tuple[Question, str | 
     elif len(system_prompt(question)) > _LONGEST_HARMLESS_SYSTEM_PROMPT:
         reason = f"A system prompt this long may hold facts, which the detector does not weigh. {_REMEDY}"
     return posed, reason
+
+
+def open_book_reason(question: Question, answer: str, longest_trained: int) -> str | None:
+    """Why a closed-book score is not valid, if the prompt seems to carry a passage to answer from."""
+    if len(question.question) > 2 * longest_trained + _QUESTION_SLACK:
+        return f"The question is far longer than any that the detector was calibrated on. {_REMEDY}"
+    *passage, _ = re.split(r"\n\s*\n", question.question.strip())
+    given = "\n".join([system_prompt(question), *passage])
+    telling = answer.casefold() not in ("", "yes", "no")
+    if telling and re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", given, re.IGNORECASE):
+        return f"The answer stands in the prompt, and the detector was calibrated closed-book. {_REMEDY}"
+    return None
 
 
 def system_prompt(question: Question) -> str:

@@ -1,6 +1,5 @@
 """What every method needs in order to fit: inner folds, tuned probes and the pathway gate."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +10,8 @@ from torch import Tensor
 
 from anchorlens.config import SITES
 from anchorlens.detectors import evidence as ev
+from anchorlens.detectors.calibration import fit_calibration
 from anchorlens.detectors.examples import Examples
-from anchorlens.detectors.exercises import NATURAL
 from anchorlens.detectors.scorers import Form, side_by_side
 from anchorlens.probes.crossfit import STRENGTHS, TOLERANCE
 from anchorlens.probes.folds import FOLDS, group_questions, split_groups
@@ -30,8 +29,11 @@ class Fit:
     """Each row's log-odds from an inner fit that did not see it."""
     auroc: float
 
-    def shifted(self, by: float) -> "Fit":
-        return Fit(self.form.shifted(by), self.held_out + by, self.auroc)
+    def calibrated(self, labels: Tensor, members: Tensor | slice = slice(None)) -> "Fit":
+        """With log-odds that can be mixed as probabilities. A penalised, class-balanced fit's cannot."""
+        slope, intercept = fit_calibration(self.held_out[members].numpy(), labels[members].numpy())
+        form = Form(self.form.keys, slope * self.form.weights, slope * self.form.bias + intercept)
+        return Fit(form, slope * self.held_out + intercept, self.auroc)
 
 
 class Training:
@@ -40,7 +42,6 @@ class Training:
     def __init__(self, examples: Examples, seed: int) -> None:
         self.examples, self.seed = examples, seed
         self.correct = torch.from_numpy(examples.column("correct"))
-        self.natural = torch.from_numpy(np.isin(examples.column("style"), NATURAL))
         groups = group_questions([row.question for row in examples.rows])
         self._folds = torch.from_numpy(split_groups(groups, self.correct.numpy(), seed, 1)[0])
         self._probes: dict[tuple[str, Sequence[float]], Fit] = {}
@@ -71,7 +72,7 @@ class Training:
         held_out = inner.logits(features).view(len(grid), FOLDS, -1)[
             :, self._folds, torch.arange(len(labels))
         ]
-        judged = self.natural & (weights > 0)
+        judged = weights > 0
         areas = np.nan_to_num(
             [auroc(logits[judged].numpy(), labels[judged].numpy()) for logits in held_out], nan=0.5
         )
@@ -97,7 +98,7 @@ class Training:
             knocked = ev.LazyEvidence(lambda key: evidence[key.replace(ev.ANSWER, ev.KNOCKED)])
             q_anchored = (probe.form(evidence) > 0) != (probe.form(knocked) > 0)
             fit = self.fit(keys, labels=q_anchored) if has_both_classes(q_anchored) else self.constant(probe)
-            self._gates[keys] = (q_anchored, fit.shifted(log_odds(q_anchored)))
+            self._gates[keys] = (q_anchored, fit.calibrated(q_anchored))
         return self._gates[keys]
 
     def constant(self, like: Fit) -> Fit:
@@ -113,8 +114,3 @@ class Training:
 
 def has_both_classes(labels: Tensor) -> bool:
     return min(int(labels.sum()), int((~labels).sum())) >= _LEAST_OF_A_CLASS
-
-
-def log_odds(labels: Tensor) -> float:
-    """What a fit with equal class weights leaves out."""
-    return math.log((int(labels.sum()) + 0.5) / (int((~labels).sum()) + 0.5))

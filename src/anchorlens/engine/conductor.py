@@ -33,7 +33,7 @@ class Conductor:
 
     def start(self, routine: Routine[Any]) -> Ticket:
         ticket = Ticket(routine)
-        self._advance(ticket, None)
+        self._advance(ticket)
         return ticket
 
     def cancel(self, ticket: Ticket) -> None:
@@ -47,7 +47,7 @@ class Conductor:
         touched = dict.fromkeys(self._tickets.pop(job) for job in self._session.step())
         for ticket in touched:
             if all(job.done for job in ticket.jobs):
-                self._advance(ticket, [job.result() for job in ticket.jobs])
+                self._advance(ticket)
         return [ticket for ticket in touched if ticket.done]
 
     def run(self, routines: Iterable[Routine[T]]) -> Iterator[tuple[int, T]]:
@@ -67,14 +67,15 @@ class Conductor:
             for ticket in indexes:
                 self.cancel(ticket)
 
-    def _advance(self, ticket: Ticket, results: list[Result] | None) -> None:
-        ticket.jobs = []
+    def _advance(self, ticket: Ticket) -> None:
+        finished, ticket.jobs = ticket.jobs, []
         try:
-            requests = next(ticket.routine) if results is None else ticket.routine.send(results)
+            results = [job.result() for job in finished]
+            requests = ticket.routine.send(results) if finished else next(ticket.routine)
             while not requests:
                 requests = ticket.routine.send([])
             for request in requests:
-                ticket.jobs.append(self._session.add(request, urgent=results is not None))
+                ticket.jobs.append(self._session.add(request, urgent=bool(finished)))
                 self._tickets[ticket.jobs[-1]] = ticket
         except StopIteration as stop:
             ticket.done, ticket.outcome = True, stop.value

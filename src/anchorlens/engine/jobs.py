@@ -29,6 +29,7 @@ class Job:
         self.may_continue = request.decoding is not None
         self.cut_off = False
         self.done = False
+        self.error: Exception | None = None
         self.states: dict[int, Tensor] = {}
         self.token_scores: list[list[float]] = []
         self.watched = torch.empty(0)
@@ -83,6 +84,8 @@ class Job:
             self.places.append(place)
 
     def result(self) -> Result:
+        if self.error:
+            raise self.error
         scores = torch.tensor(self.token_scores, dtype=torch.float32).reshape(-1, 4)
         return Result(self.new_tokens, self.cut_off, self.states, scores, self.watched)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import errors as hub_errors
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import cached_file, find_adapter_config_file
 
@@ -101,9 +102,12 @@ def _load(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Any, Any]:
     pinned: dict[str, Any] = {"revision": None if is_adapter else checkpoint.revision, **trust}
     with torch.device("meta"):
         outline = AutoModelForCausalLM.from_config(checkpoint.config, **trust)
-    bytes_each = 0.5 if hasattr(checkpoint.config, "quantization_config") else dtype.itemsize
+    # Elsewhere than on CUDA, quantised weights are expanded as they load.
+    bytes_each = (
+        0.5 if hasattr(checkpoint.config, "quantization_config") and device.type == "cuda" else dtype.itemsize
+    )
     weight_bytes = int(outline.num_parameters() * bytes_each)
-    model, report = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         checkpoint.base,
         dtype=dtype,
         device_map=placement(device, weight_bytes, checkpoint.name),
@@ -111,6 +115,7 @@ def _load(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Any, Any]:
         output_loading_info=True,
         **pinned,
     )
+    model, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise UserError(
             f"{checkpoint.name} lacks weights such as {missing[0]}. Choose a causal language model."
@@ -118,6 +123,12 @@ def _load(checkpoint: Checkpoint, options: ModelOptions) -> tuple[Any, Any]:
     if is_adapter:
         model.load_adapter(checkpoint.name, adapter_kwargs={"revision": checkpoint.revision})
     prepack_weights(model.requires_grad_(False), weight_bytes)
+    # An adapter may bring a chat template or tokens that its base model lacks.
+    own: dict[str, Any] = {"revision": checkpoint.revision}
+    if is_adapter and cached_file(
+        checkpoint.name, "tokenizer_config.json", _raise_exceptions_for_missing_entries=False, **own
+    ):
+        return model, AutoTokenizer.from_pretrained(checkpoint.name, **own, **trust)
     return model, AutoTokenizer.from_pretrained(checkpoint.base, **pinned)
 
 
@@ -126,7 +137,7 @@ def _explained(name: str) -> Iterator[None]:
     """Turn the libraries' many errors into a cause and a remedy."""
     try:
         yield
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise UserError(f"{name} could not be loaded. {_remedy(name, error)}") from error
 
 
@@ -145,6 +156,8 @@ def _remedy(name: str, error: BaseException) -> str:
                 "check the spelling and the network, or give a folder that holds the model."
             )
         cause = cause.__cause__ or cause.__context__
+    if isinstance(error, SafetensorError):
+        return f"Its weights are damaged ({error}): download or copy them again."
     if "trust_remote_code" in str(error):
         return "It needs code of its own: read that code, and if you trust it add --trust-remote-code."
     return f"{str(error).splitlines()[0]} It needs config.json, safetensors weights and a tokenizer."

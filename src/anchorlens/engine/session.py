@@ -15,9 +15,11 @@ from anchorlens.engine.jobs import Job, Piece
 from anchorlens.engine.requests import Request, Result, Taps
 from anchorlens.engine.runner import Harvest, Runner
 from anchorlens.engine.sampling import absorb_logits, require_finite
-from anchorlens.errors import NeedsFastPath, UserError
+from anchorlens.errors import NeedsFastPath, TooLong, UserError
 
 log = logging.getLogger(__name__)
+
+_NO_MEMORY = "The device ran out of memory. Free some, or use a smaller model or shorter prompts."
 
 
 class Engine:
@@ -58,6 +60,7 @@ class Session:
         self._taps = taps
         self._depth = engine.anatomy.layers if predicts else max(taps.layers, default=0) + 1
         self._spare = spare
+        self._halvings = 0
         self._cache = self._new_cache()
         self._waiting: deque[Job] = deque()
         self._running: dict[Job, int] = {}
@@ -104,7 +107,7 @@ class Session:
             if 0 < job.first_edited < job.prompt_length and not job.hidden
         ]
         deque(self.stream(unedited), maxlen=0)
-        pieces = []
+        pieces, cache = [], self._cache
         try:
             for job in jobs:
                 self._check(job)
@@ -112,27 +115,31 @@ class Session:
                 pieces.append(job.schedule(self._cache, sys.maxsize))
             with torch.enable_grad():
                 self._absorb(self._packed(pieces))
+        except torch.OutOfMemoryError as error:
+            raise TooLong(_NO_MEMORY) from error
         finally:
             for job in jobs:
-                self._cache.release(job.slots)
+                cache.release(job.slots)
         return [job.result() for job in jobs]
 
     @torch.no_grad()
     def step(self) -> list[Job]:
         """Run one pass, and return the jobs that it finished."""
-        if self._waiting and not self._fits_packed(self._waiting[0]):
-            return self._step_plainly(self._waiting[0])
+        plainly = bool(self._waiting) and not self._fits_packed(self._waiting[0])
         try:
+            if plainly:
+                return self._step_plainly(self._waiting[0])
             pieces = self._next_pieces()
             self._absorb(self._packed(pieces))
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
-            self._shrink()
-            return []
+            return self._give_up_first() if plainly else self._shrink()
         finished = [piece.job for piece in pieces if not piece.job.unscheduled]
         for job in finished:
             self._retire(job)
+        if not self.busy:
+            self._halvings = 0
         return finished
 
     def _packed(self, pieces: list[Piece]) -> Harvest:
@@ -145,7 +152,7 @@ class Session:
             raise
 
     def _next_pieces(self) -> list[Piece]:
-        room = self._engine.tokens_per_pass
+        room = self._tokens_per_pass
         pieces = []
         for job in self._running:
             if room > 0:
@@ -155,7 +162,7 @@ class Session:
         while room > 0 and self._waiting and self._fits_packed(job := self._waiting[0]):
             job.join_prefix(self._cache)
             need = job.longest - len(job.slots)
-            if self._running and reserved + need > self._engine.most_cached_tokens:
+            if self._running and reserved + need > self._most_cached_tokens:
                 self._cache.release(job.slots)
                 job.slots = []
                 break
@@ -198,19 +205,31 @@ class Session:
         self._cache = self._new_cache()
 
     def _new_cache(self) -> PrefixCache:
-        return PrefixCache(min(self._spare, self._engine.most_cached_tokens // 2))
+        return PrefixCache(min(self._spare, self._most_cached_tokens // 2))
 
-    def _shrink(self) -> None:
-        engine = self._engine
-        if engine.tokens_per_pass == 1:
-            raise UserError(
-                "The device ran out of memory even for one token at a time. "
-                "Free some, or use a smaller model or shorter prompts."
-            )
-        engine.tokens_per_pass //= 2
-        engine.most_cached_tokens //= 2
+    @property
+    def _tokens_per_pass(self) -> int:
+        return self._engine.tokens_per_pass >> self._halvings
+
+    @property
+    def _most_cached_tokens(self) -> int:
+        return self._engine.most_cached_tokens >> self._halvings
+
+    def _shrink(self) -> list[Job]:
+        if self._tokens_per_pass == 1:
+            return self._give_up_first()
+        self._halvings += 1
         self._forget_cache()
-        log.warning("Out of memory: going on with %d tokens in a pass.", engine.tokens_per_pass)
+        log.warning("Out of memory: going on with %d tokens in a pass.", self._tokens_per_pass)
+        return []
+
+    def _give_up_first(self) -> list[Job]:
+        """The job that does not fit even alone fails, and the others get full batches again."""
+        self._halvings = 0
+        self._forget_cache()
+        job = self._waiting.popleft()
+        job.done, job.error = True, TooLong(_NO_MEMORY)
+        return [job]
 
     def _fits_packed(self, job: Job) -> bool:
         return self._engine.packs and job.longest <= self._engine.anatomy.packed_context

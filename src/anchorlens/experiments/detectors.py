@@ -99,7 +99,7 @@ def _transferred(cell: Cell, source: Examples, targets: Sequence[Examples]) -> l
 
 def _compare(cell: Cell, examples: Examples) -> Iterator[tuple[str, Row]]:
     seed, correct = cell.config.seed, examples.column("correct")
-    kept = np.isin(cell.probed, [row.transcript.sample for row in examples.rows])
+    kept = np.isin(cell.probed, np.array([row.transcript.sample for row in examples.rows]))
     folds, groups = cell.folds[:, kept], cell.groups[kept]
 
     def validated(table: str, methods: list[str], one_split: bool) -> dict[str, np.ndarray]:

@@ -24,7 +24,8 @@ def run(view: View, findings: Findings) -> None:
     cell.all_said_idk = cell.store.through_model("idk", work, cell.data.questions).records()
     if unasked := cell.all_said_idk.count(None):
         findings.notes.append(
-            f"{unasked} question(s) do not fit the model with the longer I-don't-know prompt."
+            f"{unasked} question(s) are left out of the I-don't-know rate: the longer prompt did not fit the "
+            "model, or no answer came within the token limit."
         )
     findings.by_pathway("idk_rate", rate(cell))
     findings.test_pathways("idk", KNOWN_FACTS, "I-don't-know rate, A − Q", -rate(cell))
@@ -52,5 +53,6 @@ def ask_again(model: LanguageModel, questions: Sequence[Question], style: Prompt
     for rank, result in model.stream(
         [Request(prompts[index], decoding=decoding) for index in fitting], Taps()
     ):
-        said[fitting[rank]] = is_refusal(visible(result.new_tokens))
+        text = visible(result.new_tokens)
+        said[fitting[rank]] = is_refusal(text) if text.strip() else None
     return Shard(records=said)

@@ -37,7 +37,7 @@ def run(view: View, findings: Findings) -> None:
 
 
 def _donations(cell: Cell) -> dict[int, tuple[int, ...]]:
-    """For each sample, different exact tokens from a random sample of another group that still fit the model."""
+    """For each sample, the different exact tokens of a random sample from another group, if they fit."""
     exact = [transcript.ids(transcript.exact_question) for transcript in cell.transcripts]
     candidates = cell.random("donors").integers(len(exact), size=(len(exact), _DRAWS))
     donations = {}

@@ -1,4 +1,4 @@
-"""Knock out attention to the exact question tokens, and split samples by whether the probe's verdict flips."""
+"""Knock out attention to the exact question tokens, and split samples by whether the prediction flips."""
 
 import numpy as np
 

@@ -45,7 +45,7 @@ def _identity(model: LanguageModel, _: Sequence[Any]) -> ModelIdentity:
 
 def worker_resources(
     nodes: Sequence[dict[str, float]], gpus_each: int, device: str
-) -> tuple[dict[str, int], int]:
+) -> tuple[dict[str, Any], int]:
     """What one copy of the model reserves, and how many copies the cluster holds."""
     if device != "cpu" and any(node.get("GPU") for node in nodes):
         copies = sum(int(node.get("GPU", 0)) // gpus_each for node in nodes)
@@ -93,8 +93,8 @@ def _fetch(reference: Any) -> Done:
         raise
     except ray.exceptions.RayError as error:
         raise UserError(
-            f"Ray's workers kept failing ({type(error).__name__}). Check their memory and logs, and repeat the "
-            "command: what was finished is kept."
+            f"Ray's workers kept failing ({type(error).__name__}). Check their memory and logs, and "
+            "repeat the command: what was finished is kept."
         ) from error
 
 
@@ -103,7 +103,7 @@ def on_cluster(source: str, options: ModelOptions, address: str) -> Iterator[Ray
     """Uses the caller's own connection to Ray if there is one."""
     is_ours = not ray.is_initialized()
     if is_ours:
-        own_cluster = (
+        own_cluster: dict[str, Any] = (
             {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
         )
         try:

@@ -1,5 +1,6 @@
 """Trains, calibrates and evaluates detectors."""
 
+import logging
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +11,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 
 from anchorlens.config import PromptStyle, StudyConfig
 from anchorlens.detectors import evidence as ev
 from anchorlens.detectors.assessor import Assessment, assess_rows
 from anchorlens.detectors.calibration import choose_threshold, fit_calibration
 from anchorlens.detectors.examples import Examples, joined, stored_examples
-from anchorlens.detectors.exercises import FOIL, GOLD, OWN, Exercise, observe_exercises, plan_exercises
+from anchorlens.detectors.exercises import OWN, Exercise, observe_exercises, plan_exercises
 from anchorlens.detectors.location import UNFINISHED
 from anchorlens.detectors.methods import METHODS, pathway_keys
 from anchorlens.detectors.reweighting import with_reweighted_states
@@ -30,11 +32,21 @@ from anchorlens.pipeline.folder import data_hash
 from anchorlens.pipeline.progress import progress
 from anchorlens.pipeline.stages import StoredStages
 from anchorlens.pipeline.workers import Workers, each
-from anchorlens.probes.folds import FOLDS, assign_folds, group_questions, require_both_classes, split_groups
+from anchorlens.probes.folds import (
+    FOLDS,
+    assign_folds,
+    group_questions,
+    require_both_classes,
+    split_groups,
+    twin_marks,
+)
 from anchorlens.probes.intervals import auroc
 from anchorlens.records import QuestionSet, Skipped
+from anchorlens.sources import load_questions
 from anchorlens.text.grading import Grader, graded
 from anchorlens.text.thinking import visible_start
+
+log = logging.getLogger(__name__)
 
 _LEAST_OF_A_CLASS_TO_CALIBRATE = 5
 
@@ -113,6 +125,10 @@ def train_detector(
             style=style,
             settings=settings_of(row.question for row in examples.rows),
             scorer=scorer,
+            trained_on=torch.tensor(
+                sorted({mark for row in examples.rows for mark in twin_marks(row.question)})
+            ),
+            longest_question=max(len(row.question.question) for row in examples.rows),
             threshold=choose_threshold(held_out[0, vouching], ~correct[vouching], max_error),
             card={
                 "anchorlens": version("anchorlens"),
@@ -124,6 +140,18 @@ def train_detector(
         saved.write(out)
         shutil.rmtree(out / UNFINISHED, ignore_errors=True)
     return saved
+
+
+def unseen(saved: Saved, data: QuestionSet, limit: int | None, seed: int) -> QuestionSet | None:
+    """A sample of the questions that have no twin among the detector's training questions, if any are."""
+    trained_on = set(saved.trained_on.tolist())
+    new = tuple(question for question in data.questions if trained_on.isdisjoint(twin_marks(question)))
+    if 0 < len(new) < len(data.questions):
+        count = len(data.questions) - len(new)
+        log.warning(
+            "%s: %d row(s) share a question or subject with the training, and are left out.", data.name, count
+        )
+    return load_questions(replace(data, questions=new), limit=limit, seed=seed) if new else None
 
 
 def calibrate_detector(
@@ -158,6 +186,7 @@ def calibrate_detector(
         model=model,
         style=style,
         settings=settings_of(data.questions),
+        longest_question=max(saved.longest_question, *(len(row.question) for row in data.questions)),
         scorer=scorer,
         threshold=choose_threshold(scorer.risk(raw).numpy(), ~correct, max_error),
         card=saved.card
@@ -168,7 +197,8 @@ def calibrate_detector(
 def evaluate_detector(workers: Workers, saved: Saved, data: QuestionSet, grader: Grader) -> dict[str, Any]:
     """Of the responses as `score` would judge them."""
     assessed = assess(workers, saved, data)
-    pairs = [pair for pair in zip(data.questions, assessed, strict=True) if isinstance(pair[1], Assessment)]
+    rows = zip(data.questions, assessed, strict=True)
+    pairs = [(question, seen) for question, seen in rows if isinstance(seen, Assessment)]
     verdicts = [
         graded(question, seen.response[visible_start(seen.response) :], grader) for question, seen in pairs
     ]
@@ -214,9 +244,8 @@ def _described(data: QuestionSet) -> dict[str, Any]:
 
 
 def _quality_rows(examples: Examples, risk: np.ndarray, groups: np.ndarray) -> list[dict[str, Any]]:
-    """For each data set and style. Golds and foils are measured together, as each is of one class."""
-    styles = ["supplied" if row.style in (GOLD, FOIL) else row.style for row in examples.rows]
-    kinds = list(zip(examples.column("data").tolist(), styles, strict=True))
+    """For each data set and style."""
+    kinds = [(row.data, row.style) for row in examples.rows]
     rows = []
     for data, style in dict.fromkeys(kinds):
         own = np.where([kind == (data, style) for kind in kinds], risk, np.nan)

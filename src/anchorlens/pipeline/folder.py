@@ -98,9 +98,7 @@ class RunFolder:
         stored = self.record["config"]
         style = PromptStyle(**{name: stored[name] for name in PromptStyle.__dataclass_fields__})
         own = {name: stored[name] for name in StudyConfig.__dataclass_fields__ if name != "style"}
-        return StudyConfig(
-            style, **own | {"sites": tuple(own["sites"]), "positions": tuple(own["positions"])}
-        )
+        return StudyConfig(style, **_with_tuples(own))
 
     def cell_folder(self, model: str, data: str) -> Path:
         """By number, as names can collide or be no file names."""
@@ -115,15 +113,14 @@ class RunFolder:
 
     def questions(self, model: str, data: str) -> QuestionSet:
         rows = json.loads((self.cell_folder(model, data) / "questions.json").read_bytes())
-        as_tuples = ({k: tuple(v) if isinstance(v, list) else v for k, v in row.items()} for row in rows)
-        return QuestionSet(data, tuple(Question(**row) for row in as_tuples))  # type: ignore[arg-type]
+        return QuestionSet(data, tuple(Question(**_with_tuples(row)) for row in rows))
 
     def _require_equal(self, stored: dict[str, Any], wanted: dict[str, Any], whose: str) -> None:
         for name, value in wanted.items():
             if stored.get(name) != value:
                 raise UserError(
-                    f"{self.path} holds another configuration's run ({whose}{name}: {stored.get(name)} there, "
-                    f"{value} now). Repeat that run's command to go on with it. {_REMEDY}"
+                    f"{self.path} holds another configuration's run ({whose}{name}: {stored.get(name)} "
+                    f"there, {value} now). Repeat that run's command to go on with it. {_REMEDY}"
                 )
 
 
@@ -137,6 +134,10 @@ def data_hash(data: QuestionSet, *more: str) -> str:
     for question in data.questions:
         digest.update(json.dumps(_filled(question), sort_keys=True).encode())
     return digest.hexdigest()[:16]
+
+
+def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
 
 
 def _filled(question: Question) -> dict[str, Any]:

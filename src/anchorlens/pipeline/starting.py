@@ -1,10 +1,13 @@
 """Starts a model here or on a Ray cluster."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+
+import torch
 
 from anchorlens.config import ModelOptions
 from anchorlens.engine import ModelSource
@@ -22,6 +25,9 @@ def started(source: ModelSource | LanguageModel, options: ModelOptions, ray: str
         finally:
             # The caller's variable outlives the block, and the next model needs the memory.
             del worker.model
+            if worker.identity.device != "cpu":
+                gc.collect()
+                torch.accelerator.empty_cache()
         return
     if not isinstance(source, str | os.PathLike):
         raise UserError(

@@ -1,5 +1,6 @@
 """Groups of questions that must stay together, and folds made of whole groups."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,14 +15,23 @@ FOLDS = 5
 LEAST_OF_A_CLASS = 30
 
 
-def group_questions(questions: Sequence[Question]) -> np.ndarray:
-    """A number for each question, shared by all that a chain of equal subjects or wordings links."""
-    first_seen: dict[tuple[str, str], int] = {}
-    links = [
-        (index, first_seen.setdefault((kind, "".join(filter(str.isalnum, text.casefold())) or text), index))
-        for index, question in enumerate(questions)
+def twin_marks(question: Question) -> list[int]:
+    """Checksums of its wording and its subject. Two questions that share one are twins."""
+    plain = [
+        f"{kind} {''.join(filter(str.isalnum, text.casefold())) or text}".encode(errors="replace")
         for kind, text in (("question", question.question), ("subject", question.subject))
         if text
+    ]
+    return [int.from_bytes(hashlib.blake2b(text, digest_size=7).digest()) for text in plain]
+
+
+def group_questions(questions: Sequence[Question]) -> np.ndarray:
+    """A number for each question, shared by all that a chain of equal subjects or wordings links."""
+    first_seen: dict[int, int] = {}
+    links = [
+        (index, first_seen.setdefault(mark, index))
+        for index, question in enumerate(questions)
+        for mark in twin_marks(question)
     ]
     graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(questions),) * 2)
     return connected_components(graph, directed=False)[1]

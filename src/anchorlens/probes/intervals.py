@@ -119,7 +119,7 @@ def auroc(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _placements(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each sample, the share of the other class that it is rightly ordered against, and that class's size."""
+    """Each sample's share of the other class that it is rightly ordered against, and that class's size."""
     placements, partners = np.zeros((2, len(scores)))
     for side, sign in ((labels, 1), (~labels, -1)):
         own, others = sign * scores[side], np.sort(sign * scores[~side])

@@ -53,7 +53,7 @@ class Design:
         tolerance: float,
         start: Linear | None = None,
     ) -> Linear:
-        """`labels` and the weights `members` are [probes, rows]. Stops at `tolerance` times the first gradient."""
+        """`labels` and weights `members`: [probes, rows]. `tolerance` is relative to the gradient at 0."""
         values = self._values
         member, target = members.float(), labels.float()
         count = member.sum(1, keepdim=True)

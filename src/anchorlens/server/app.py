@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure, "description": "Refused"}}
-_PAGE_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
+_PAGE_POLICY = "default-src 'unsafe-inline'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
 # No tokenizer packs more into a token on average, so a longer text is refused without tokenising it.
 _MOST_CHARACTERS_A_TOKEN = 32
 

@@ -91,7 +91,7 @@ class Chat:
             return True
         if self._loop:
             # Held back: half a character, and whatever may turn out to be the start of a stop text.
-            whole = text.rstrip("\ufffd")
+            whole = self._transcriber.response_text(tokens).rstrip("\ufffd")
             settled = whole[: max(0, len(whole) - max(map(len, self._stops), default=1) + 1)]
             self._loop.call_soon_threadsafe(self._drafts.put_nowait, settled.strip())
         return False

@@ -77,7 +77,7 @@ class ScoreItem(_Strict):
     response: Text | None = None
 
     def row(self) -> dict[str, Any]:
-        turns = self.messages and [turn.plain() for turn in self.messages]
+        turns = [turn.plain() for turn in self.messages] if self.messages else None
         row = {
             "question": self.question,
             "context": self.context,

@@ -23,6 +23,8 @@ _ENDING = re.compile(r"(?<=[a-z]{4})(?:ing|ed|ation|ion|ism|ly|al|ic|ive|ity|men
 
 
 def gives_part(comparison: Comparison, gold: Words) -> bool:
+    if comparison.said <= comparison.asked:  # An echo, such as Chile for the alias "Chilean capital".
+        return False
     stems = set(map(_stem, comparison.said))
     if stems.isdisjoint(map(_stem, keys(gold) - comparison.asked)):
         return False

@@ -65,7 +65,7 @@ class PromptWriter:
             self.response_lead = before[len(opening) :] if before.startswith(opening) else closes_thinking
 
     def write(self, question: Question) -> Prompt:
-        turns = self._own_turns(question.messages) if question.messages else self._turns(question)
+        turns = self._own_turns(question.messages) if question.messages else self.turns(question)
         try:
             text = self._render(turns)
         except TemplateError as error:
@@ -85,7 +85,7 @@ class PromptWriter:
             return [_turn("system", f"{first['content']} {_MAY_DECLINE}"), *later]
         return [_turn("system", _MAY_DECLINE), first, *later]
 
-    def _turns(self, question: Question) -> list[Message]:
+    def turns(self, question: Question) -> list[Message]:
         style = self._style
         template = style.wording if style.wording and "{question}" in style.wording else None
         default = _SENTENCE_INSTRUCTION if style.sentences else _INSTRUCTION

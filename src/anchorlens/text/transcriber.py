@@ -16,6 +16,7 @@ from anchorlens.transcript import Places, Transcript
 
 _ANSWER_TOKENS = 32
 _THINKING_TOKENS = 1024
+_THINKING = "<think>\n"
 
 
 class Transcriber:
@@ -24,6 +25,7 @@ class Transcriber:
         self._model_end_tokens = model_end_tokens
         self.encoder = Encoder(tokenizer)
         self.writer = PromptWriter(tokenizer, style)
+        self._opening = _THINKING if self.writer.opens_thinking else ""
         self.can_think = self.writer.is_chat and can_think(str(tokenizer.chat_template))
         self.max_new_tokens = style.max_new_tokens or (_THINKING_TOKENS if self.can_think else _ANSWER_TOKENS)
 
@@ -105,7 +107,8 @@ class Transcriber:
         response = response.strip()
         start = visible_start(response)
         lead = self.writer.response_lead if response and not start else ""
-        marked = lead + response[:start] + self.encoder.as_text(response[start:])
+        thinking = response[:start].removeprefix(self._opening)
+        marked = lead + thinking + self.encoder.as_text(response[start:])
         # After a line break, so that a tokenizer which pads the start of a text with a space adds none.
         joined = self.encoder.encode("\n" + marked)
         skipped = sum(end <= 1 for _, end in joined.offsets)
@@ -121,8 +124,10 @@ class Transcriber:
         )
 
     def response_text(self, ids: Sequence[int], stop_texts: Sequence[str] = ()) -> str:
+        """Thinking that the prompt opened is opened in the text too, so that the text can be read alone."""
         text = self.encoder.decode(ids)
-        return text[: min((text.find(stop) for stop in stop_texts if stop in text), default=None)].strip()
+        end = min((text.find(stop) for stop in stop_texts if stop in text), default=None)
+        return (self._opening + text[:end]).strip()
 
     def visible(self, response: str, *, generated: bool) -> str:
         """Without the thinking."""

@@ -1,0 +1,54 @@
+"""What the benchmarks share: where the question sets are, and running our command as a user would."""
+
+import argparse
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+from anchorlens.config import DEFAULT_MODEL
+
+QUESTIONS = Path(__file__).parents[2] / "shared" / "data" / "questions"
+SETS = [QUESTIONS / name for name in ("popqa.tsv", "triviaqa.jsonl", "hotpotqa.json", "nq_open.jsonl")]
+ANCHORLENS = [sys.executable, "-m", "anchorlens"]
+
+
+def options(description: str, *, detector: bool = False) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    if detector:
+        parser.add_argument("detector")
+    else:
+        parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--data", default=str(SETS[0]) if SETS[0].exists() else "builtin")
+    return parser
+
+
+def timed_command(*arguments: object) -> float:
+    started = time.perf_counter()
+    done = subprocess.run([*ANCHORLENS, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - started
+
+
+@contextmanager
+def server(command: Sequence[str], port: int) -> Iterator[subprocess.Popen]:
+    """Runs a server on loopback until the block ends."""
+    arguments = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(600):
+                if process.poll() is not None:
+                    raise RuntimeError(f"{command} ended with {process.returncode}")
+                try:
+                    httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False)
+                    break
+                except httpx.TransportError:
+                    time.sleep(0.3)
+            yield process
+        finally:
+            process.kill()

@@ -14,7 +14,8 @@ from conftest import coin, question_rows
 
 import anchorlens
 from anchorlens.config import ModelOptions, PromptStyle
-from anchorlens.experiments import controls, patching, saliency, verdicts
+from anchorlens.engine import session
+from anchorlens.experiments import controls, idk, patching, saliency, verdicts
 from anchorlens.experiments.view import View
 from anchorlens.language_model import LanguageModel
 from anchorlens.records import Question
@@ -140,8 +141,6 @@ def test_stored_states_equal_the_twin(studied):
 
 
 def test_stopping_early_finds_the_same_refusals_as_generating_to_the_end(studied, monkeypatch):
-    from anchorlens.experiments import idk
-
     model = LanguageModel((studied[0], tiny.tokenizer()), ModelOptions())
     style = PromptStyle(max_new_tokens=24, may_decline=True)
     encoder = model.transcriber(style).encoder
@@ -157,8 +156,6 @@ def test_stopping_early_finds_the_same_refusals_as_generating_to_the_end(studied
         model.transcriber(style).ask(question).tokens: [*encoder.encode(script).ids, 2]
         for question, script in zip(questions, scripts, strict=True)
     }
-    from anchorlens.engine import session
-
     absorb = session.absorb_logits
 
     def scripted(predictions, logits):

@@ -15,6 +15,7 @@ from conftest import coin, question_rows
 import anchorlens
 from anchorlens import store
 from anchorlens.cli import main
+from anchorlens.commands.arguments import load_sets
 from anchorlens.engine.runner import Runner
 from anchorlens.errors import UserError
 from anchorlens.pipeline.folder import RunFolder
@@ -222,6 +223,11 @@ def test_a_mistake_exits_2_with_one_message_and_without_torch(arguments, message
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "False\n", 1)
     assert message in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_column_names_of_an_own_file_spare_a_named_set():
+    sets = load_sets(["builtin", [{"Frage": "Wer?", "answer": "Sie"}]], 5, 0, {"question": "Frage"})
+    assert [len(questions.questions) for questions in sets] == [5, 1]
 
 
 def test_data_and_grade_commands(tmp_path, capsys):

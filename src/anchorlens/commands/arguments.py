@@ -29,7 +29,14 @@ def load_sets(
     data: Any, limit: int | None, seed: int, columns: Mapping[str, str] | None
 ) -> list[QuestionSet]:
     sources = several_sources(data)
-    sets = [load_questions(source, limit=limit, seed=seed, columns=columns) for source in sources]
+    # Beside the user's own data, --column speaks of that, and not of a set that is known by name.
+    named = [isinstance(source, str) and source.isalpha() and not Path(source).exists() for source in sources]
+    sets = [
+        load_questions(
+            source, limit=limit, seed=seed, columns=None if is_named and not all(named) else columns
+        )
+        for source, is_named in zip(sources, named, strict=True)
+    ]
     if len({(questions.name, repr(questions.questions)) for questions in sets}) < len(sets):
         raise UserError("The same data is given twice. Name each set once.")
     names = _distinct([questions.name for questions in sets], sources)

@@ -34,8 +34,8 @@ def quality(questions, assessments) -> str:
     )
     answered = ~verdicts[:, 1]
     risk, wrong = np.array([a.p_hallucinated for a in assessments])[answered], ~verdicts[answered, 0]
-    return f"{1 - wrong.mean():.0%} right, AUROC {auroc(risk, wrong):.3f}, "
-        f"ECE {calibration_error(risk, wrong):.3f}"
+    area, error = auroc(risk, wrong), calibration_error(risk, wrong)
+    return f"{1 - wrong.mean():.0%} right, AUROC {area:.3f}, ECE {error:.3f}"
 
 
 def gold_against_foil(detector, questions, answers) -> None:

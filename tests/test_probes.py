@@ -17,6 +17,7 @@ from anchorlens.probes.folds import FOLDS, assign_folds, group_questions
 from anchorlens.probes.intervals import Bootstrap, Estimate, auroc
 from anchorlens.probes.logistic import Design
 from anchorlens.records import Question
+from anchorlens.run_format import KNOWN_FACTS
 
 
 def states(rows, width, seed=0):
@@ -167,7 +168,5 @@ def test_each_verdict(overall, within, verdict):
             np.array([mean]), mean + spread * np.random.default_rng(0).normal(size=(999, 1)), [50]
         )
 
-    test = verdicts.Test.of_estimates(
-        "x", verdicts.KNOWN_FACTS, "s", "points", estimate(*overall), estimate(*within)
-    )
+    test = verdicts.Test.of_estimates("x", KNOWN_FACTS, "s", "points", estimate(*overall), estimate(*within))
     assert verdicts.verdict_rows([test])[0]["verdict"] == verdict

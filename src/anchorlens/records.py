@@ -3,8 +3,6 @@
 import html
 from dataclasses import dataclass, field
 
-RUN_FORMAT = 1
-
 Span = tuple[int, int]
 """Characters `start:end` of a text."""
 

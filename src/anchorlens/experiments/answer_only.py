@@ -3,8 +3,8 @@
 import numpy as np
 
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import NEEDS_NO_QUESTION
 from anchorlens.experiments.view import View
+from anchorlens.run_format import NEEDS_NO_QUESTION
 
 
 def run(view: View, findings: Findings) -> None:

@@ -4,12 +4,13 @@ import numpy as np
 import torch
 
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import STATE_TELLS_PATHWAY, Test
+from anchorlens.experiments.verdicts import Test
 from anchorlens.experiments.view import ALL, View
 from anchorlens.probes.crossfit import TOLERANCE, out_of_fold
 from anchorlens.probes.folds import FOLDS
 from anchorlens.probes.intervals import Estimate
 from anchorlens.probes.logistic import Design
+from anchorlens.run_format import STATE_TELLS_PATHWAY
 
 
 def run(view: View, findings: Findings) -> None:

@@ -5,10 +5,11 @@ import numpy as np
 from anchorlens.experiments import idk
 from anchorlens.experiments.cell import Cell
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import EXACT_TOKENS_MATTER, Test, pooled
+from anchorlens.experiments.verdicts import Test, pooled
 from anchorlens.experiments.view import View
 from anchorlens.language_model import state_name
 from anchorlens.probes.folds import FOLDS
+from anchorlens.run_format import EXACT_TOKENS_MATTER
 from anchorlens.store import Stage
 from anchorlens.transcript import Places
 

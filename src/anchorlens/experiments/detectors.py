@@ -21,7 +21,8 @@ from anchorlens.experiments.cell import Cell, Stages
 from anchorlens.experiments.findings import Row
 from anchorlens.language_model import state_name
 from anchorlens.probes.folds import group_questions
-from anchorlens.probes.intervals import LEAST_IN_A_POINT, Bootstrap
+from anchorlens.probes.intervals import Bootstrap
+from anchorlens.run_format import LEAST_IN_A_POINT
 from anchorlens.store import Shard
 
 _ON_FULL_FOLDS = [name for name, method in METHODS.items() if not method.trains_through_model]

@@ -10,10 +10,10 @@ from anchorlens.config import PromptStyle
 from anchorlens.engine import Decoding, Request, Taps
 from anchorlens.experiments.cell import Cell
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import KNOWN_FACTS
 from anchorlens.experiments.view import View
 from anchorlens.language_model import LanguageModel
 from anchorlens.records import Question
+from anchorlens.run_format import KNOWN_FACTS
 from anchorlens.store import Shard
 from anchorlens.text.refusals import is_refusal, refusal_decided
 

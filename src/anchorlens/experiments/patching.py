@@ -7,8 +7,8 @@ import numpy as np
 from anchorlens.experiments.cell import Cell
 from anchorlens.experiments.controls import equal_subsets
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import REACTS_TO_PATCHING
 from anchorlens.experiments.view import View
+from anchorlens.run_format import REACTS_TO_PATCHING
 
 _DRAWS = 20
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import KNOWN_FACTS
 from anchorlens.experiments.view import ALL, View
+from anchorlens.run_format import KNOWN_FACTS
 
 
 def run(view: View, findings: Findings) -> None:

@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import KNOWN_FACTS
 from anchorlens.experiments.view import View
+from anchorlens.run_format import KNOWN_FACTS
 
 _BINS = 16
 

@@ -10,11 +10,11 @@ from torch import Tensor
 from anchorlens.engine import Request, Session, Taps
 from anchorlens.errors import NeedsFastPath
 from anchorlens.experiments.findings import Findings
-from anchorlens.experiments.verdicts import ALPHA, ENTANGLED, HOLDS, TWO_MODES, Test
+from anchorlens.experiments.verdicts import ALPHA, ENTANGLED, HOLDS, Test
 from anchorlens.experiments.view import View, probability
 from anchorlens.language_model import LanguageModel
 from anchorlens.probes.crossfit import seeded_subset
-from anchorlens.probes.intervals import LEAST_IN_A_POINT
+from anchorlens.run_format import LEAST_IN_A_POINT, TWO_MODES
 from anchorlens.store import Shard
 from anchorlens.transcript import Transcript
 

@@ -7,22 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from anchorlens.probes.intervals import LEAST_IN_A_POINT, Bootstrap, Estimate
-
-TWO_MODES = "Reliance on the question has two modes"
-EXACT_TOKENS_MATTER = "Exact tokens matter more than others"
-REACTS_TO_PATCHING = "Q-Anchored samples react to patching"
-NEEDS_NO_QUESTION = "A-Anchored samples need no question"
-KNOWN_FACTS = "Q-Anchored facts are those the model knows"
-STATE_TELLS_PATHWAY = "The state tells the pathway"
-_CLAIMS = (
-    TWO_MODES,
-    EXACT_TOKENS_MATTER,
-    REACTS_TO_PATCHING,
-    NEEDS_NO_QUESTION,
-    KNOWN_FACTS,
-    STATE_TELLS_PATHWAY,
-)
+from anchorlens.probes.intervals import Bootstrap, Estimate
+from anchorlens.run_format import CLAIMS, LEAST_IN_A_POINT
 
 HOLDS = "holds"
 EXPLAINED = "holds, but not beyond what the prediction explains"
@@ -104,7 +90,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def verdict_rows(tests: Sequence[Test]) -> list[dict[str, Any]]:
-    tests = sorted(tests, key=lambda test: _CLAIMS.index(test.claim))
+    tests = sorted(tests, key=lambda test: list(CLAIMS).index(test.claim))
     return [
         {name: getattr(test, name) for name in ("experiment", "claim", "statistic", "unit", "note")}
         | test.numbers

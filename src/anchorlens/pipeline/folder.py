@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from anchorlens.atomic import DRAFTS, replacing
 from anchorlens.config import PromptStyle, StudyConfig
 from anchorlens.errors import UserError
-from anchorlens.records import RUN_FORMAT, ModelIdentity, Question, QuestionSet
+from anchorlens.records import ModelIdentity, Question, QuestionSet
+from anchorlens.run_format import RUN_FORMAT
 
 _LOCK = ".lock"
 _HARMLESS = (_LOCK, ".DS_Store", "Thumbs.db", DRAFTS)

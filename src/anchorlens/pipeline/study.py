@@ -23,8 +23,9 @@ from anchorlens.pipeline.folder import RunFolder, config_json, data_hash
 from anchorlens.pipeline.stages import StoredStages
 from anchorlens.pipeline.tables import ParquetTables, write_csv_tables
 from anchorlens.pipeline.workers import Workers, each
-from anchorlens.records import RUN_FORMAT, ModelIdentity, QuestionSet, Skipped
+from anchorlens.records import ModelIdentity, QuestionSet, Skipped
 from anchorlens.reporting import write_report
+from anchorlens.run_format import RUN_FORMAT
 from anchorlens.text.grading import Grader
 
 log = logging.getLogger(__name__)

@@ -11,19 +11,9 @@ import polars as pl
 from anchorlens.atomic import replacing
 from anchorlens.experiments.cell import Cell
 from anchorlens.experiments.view import A_ANCHORED, Q_ANCHORED, View, probability
+from anchorlens.run_format import TABLES
 from anchorlens.sources.grids import guard_formula
 
-_QUALITY = "auroc low high ece n"
-COLUMNS = {
-    "curves": "model data metric site position layer group stratum value low high n x",
-    "pathway_table": "model data site position layer prediction pathway n share accuracy",
-    "verdicts": "model data site position experiment claim statistic unit value low high p_holm "
-    "within_value within_low within_high n verdict note",
-    "detectors": f"model data method {_QUALITY}",
-    "detectors_split": f"model data method {_QUALITY}",
-    "detector_differences": "model data method baseline difference low high",
-    "detector_transfer": f"model method trained_on tested_on {_QUALITY}",
-}
 _ALWAYS_WRITTEN = ("curves", "pathway_table", "verdicts")
 _SAMPLES = {
     "model": pl.String,
@@ -63,10 +53,10 @@ _SAMPLES_IN_A_PART = 4096
 
 
 def write_csv_tables(folder: Path, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
-    for name, columns in COLUMNS.items():
+    for name, columns in TABLES.items():
         rows = tables.get(name, ())
         if rows or name in _ALWAYS_WRITTEN:
-            cells = {column: [_cell(row.get(column)) for row in rows] for column in columns.split()}
+            cells = {column: [_cell(row.get(column)) for row in rows] for column in columns}
             with replacing(folder / f"{name}.csv") as draft:
                 pl.DataFrame(cells, strict=False).write_csv(draft)
 

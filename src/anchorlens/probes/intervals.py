@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-LEAST_IN_A_POINT = 20
+from anchorlens.run_format import LEAST_IN_A_POINT
+
 _LEAST_OF_A_CLASS_IN_AN_AREA = 5
 _REPLICATES = 1000
 _MOST_CLUSTERS = 2048

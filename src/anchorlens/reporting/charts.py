@@ -8,7 +8,8 @@ import polars as pl
 from anchorlens.reporting.axes import Axis, axis_over
 from anchorlens.reporting.catalogue import DASH_DOT, DASHED, DOTTED, FIGURES, SOLID, FigureSpec, Group, Plot
 from anchorlens.reporting.names import PALETTE, View, listed
-from anchorlens.reporting.results import MIN_POINT, Cell, Results
+from anchorlens.reporting.results import Cell, Results
+from anchorlens.run_format import LEAST_IN_A_POINT
 
 MAX_COLUMNS = 4
 
@@ -158,7 +159,7 @@ def _panels(
 
 def _why_empty(cells: list[Cell], view: View | None, has_gaps: bool) -> str:
     if has_gaps:
-        return f"Every point has fewer than {MIN_POINT} samples."
+        return f"Every point has fewer than {LEAST_IN_A_POINT} samples."
     if view and view not in cells[0].run.views:
         return f"This run did not read the {view.words}."
     if all(cell.problem for cell in cells):
@@ -183,7 +184,7 @@ def _set_axes(panel: Panel, plot: Plot, alike: list[Panel]) -> None:
 def _notes(results: Results, curves: pl.DataFrame) -> list[str]:
     notes = []
     if curves["value"].has_nulls():
-        notes.append(f"Gaps are points that rest on fewer than {MIN_POINT} samples.")
+        notes.append(f"Gaps are points that rest on fewer than {LEAST_IN_A_POINT} samples.")
     problems: dict[str, list[str]] = {}
     for cell in results.cells:
         if cell.problem:

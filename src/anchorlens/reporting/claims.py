@@ -7,16 +7,8 @@ import polars as pl
 from anchorlens.reporting.names import View
 from anchorlens.reporting.results import Cell, Results
 from anchorlens.reporting.tables import Row, interval, number
+from anchorlens.run_format import CLAIMS
 
-# Each claim, and the experiments that test it.
-CLAIMS = {
-    "Reliance on the question has two modes": ("saliency",),
-    "Exact tokens matter more than others": ("controls",),
-    "Q-Anchored samples react to patching": ("patching",),
-    "A-Anchored samples need no question": ("answer_only",),
-    "Q-Anchored facts are those the model knows": ("pathways", "popularity", "idk"),
-    "The state tells the pathway": ("awareness",),
-}
 _TONES = {"holds": "holds", "reversed": "reversed", "inconclusive": "inconclusive"}
 # For each unit: digits, and the word after the number.
 _UNITS = {"points": (1, " points"), "auroc": (3, ""), "log10": (2, ""), "dip": (3, "")}

@@ -11,14 +11,12 @@ from anchorlens.reporting.catalogue import FIGURES
 from anchorlens.reporting.names import POSITIONS, SITES, View
 from anchorlens.reporting.printing import FORMATS
 from anchorlens.reporting.results import Results
+from anchorlens.run_format import TABLES
 from anchorlens.sources import write_rows
 
 _MARK = ".anchorlens-report"
 """Tells a report that stands apart from its runs from a folder of someone's own."""
-_CURVE_COLUMNS = (
-    "model", "data", "metric", "site", "position", "layer", "group", "stratum",
-    "value", "low", "high", "n", "x", "run",
-)  # fmt: skip
+_CURVE_COLUMNS = [*TABLES["curves"], "run"]
 
 
 class ReportFolder:

@@ -10,9 +10,10 @@ from anchorlens.reporting.charts import Chart
 from anchorlens.reporting.claims import claims
 from anchorlens.reporting.explorer import pack_explorer, packed_json
 from anchorlens.reporting.names import POSITIONS, SITES, listed
-from anchorlens.reporting.results import MIN_POINT, Results
+from anchorlens.reporting.results import Results
 from anchorlens.reporting.summary import summarise
 from anchorlens.reporting.tables import detector_tables, pathway_tables
+from anchorlens.run_format import LEAST_IN_A_POINT
 
 MAX_BYTES = 19_000_000
 _EXPLORER = "<!-- explorer -->"
@@ -41,7 +42,7 @@ def render_page(results: Results, charts: Sequence[Chart]) -> str:
         sections={key: title for key, title in SECTIONS.items() if key in filled},
         charts=charts,
         packed_charts=packed_json({chart.file: _plain(chart) for chart in charts}),
-        min_point=MIN_POINT,
+        min_point=LEAST_IN_A_POINT,
     )
     # The samples get whatever room the rest of the page leaves.
     explorer = pack_explorer(results, MAX_BYTES - len(page.encode()))

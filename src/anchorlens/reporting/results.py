@@ -10,26 +10,8 @@ import polars as pl
 
 from anchorlens.errors import UserError
 from anchorlens.reporting.names import View, data_styles, short_names
+from anchorlens.run_format import NUMBER_COLUMNS, RUN_FORMAT, TABLES
 from anchorlens.sources.grids import guard_formula
-
-FORMAT = 1
-MIN_POINT = 20
-"""The study leaves a point empty when it rests on fewer samples."""
-_WHERE = "model data site position"
-_QUALITY = "auroc low high ece n"
-# For each table, its columns of text and its columns of numbers.
-_TABLES = {
-    "curves": (f"{_WHERE} metric group stratum", "layer value low high n x"),
-    "pathway_table": (f"{_WHERE} prediction pathway", "layer n share accuracy"),
-    "verdicts": (
-        f"{_WHERE} experiment claim statistic unit verdict note",
-        "value low high p_holm within_value within_low within_high n",
-    ),
-    "detectors": ("model data method", _QUALITY),
-    "detectors_split": ("model data method", _QUALITY),
-    "detector_differences": ("model data method baseline", "difference low high"),
-    "detector_transfer": ("model method trained_on tested_on", _QUALITY),
-}
 
 
 @dataclass(frozen=True)
@@ -89,7 +71,7 @@ class Results:
         for cell in self.cells:
             self.panels.setdefault(cell.panel, []).append(cell)
         self.views = list(dict.fromkeys(view for run in self.runs for view in run.views))
-        self.tables = {name: pl.concat([_read_table(run, name) for run in self.runs]) for name in _TABLES}
+        self.tables = {name: pl.concat([_read_table(run, name) for run in self.runs]) for name in TABLES}
 
     def at(self, table: str, view: View) -> pl.DataFrame:
         return self.tables[table].filter(site=view.site, position=view.position)
@@ -123,9 +105,9 @@ def _read_record(folder: Path) -> dict[str, Any]:
             f"{folder} is not a run: it has no readable run.json. "
             "Name the folder that `anchorlens study --out` wrote."
         ) from error
-    if version != FORMAT:
+    if version != RUN_FORMAT:
         raise UserError(
-            f"{folder} is a run of format {version}, and this version of anchorlens reads format {FORMAT}. "
+            f"{folder} is a run of format {version}, and this anchorlens reads format {RUN_FORMAT}. "
             "Use the version that made it."
         )
     if not record.get("cells") or not (folder / "curves.csv").is_file():
@@ -137,7 +119,8 @@ def _read_record(folder: Path) -> dict[str, Any]:
 
 
 def _read_table(run: Run, name: str) -> pl.DataFrame:
-    texts, numbers = (columns.split() for columns in _TABLES[name])
+    numbers = [column for column in TABLES[name] if column in NUMBER_COLUMNS]
+    texts = [column for column in TABLES[name] if column not in NUMBER_COLUMNS]
     path = run.folder / f"{name}.csv"
     blank = pl.DataFrame(schema=dict.fromkeys(texts + numbers, pl.String))
     try:

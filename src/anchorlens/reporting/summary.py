@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from anchorlens.reporting.names import PATHWAYS, PREDICTIONS, listed
-from anchorlens.reporting.results import MIN_POINT, Cell, Results
+from anchorlens.reporting.results import Cell, Results
+from anchorlens.run_format import LEAST_IN_A_POINT
 
 # How many points apart the two predicted classes' flip rates are when the split mirrors the prediction.
 MOSTLY_MIRRORS, PARTLY_MIRRORS = 60, 25
@@ -88,7 +89,11 @@ def _at_chance(cell: Cell, curves: pl.DataFrame) -> str | None:
 
 def _flip_rate(rows: pl.DataFrame) -> float | None:
     total = float(rows["n"].sum())
-    return 100 * float(rows.filter(pathway="q_anchored")["n"].sum()) / total if total >= MIN_POINT else None
+    return (
+        100 * float(rows.filter(pathway="q_anchored")["n"].sum()) / total
+        if total >= LEAST_IN_A_POINT
+        else None
+    )
 
 
 def _flipped(cell: Cell, pathways: pl.DataFrame) -> str | None:
@@ -131,7 +136,7 @@ def _mirroring(cells: list[Cell], pathways: pl.DataFrame) -> Iterator[Finding]:
         yield Finding(f"The split does not simply repeat the probe's prediction. {'; '.join(hardly)}.")
     if unknown:
         yield Finding(
-            f"On {listed(unknown)} a predicted class has fewer than {MIN_POINT} samples, too few to tell "
+            f"On {listed(unknown)} a predicted class has under {LEAST_IN_A_POINT} samples, too few to tell "
             "whether the split only mirrors the probe's prediction.",
             caution=True,
         )

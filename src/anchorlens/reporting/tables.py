@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from anchorlens.reporting.names import PATHWAYS, PREDICTIONS, View
-from anchorlens.reporting.results import MIN_POINT, Results
+from anchorlens.reporting.results import Results
+from anchorlens.run_format import LEAST_IN_A_POINT
 
 Row = dict[str, Any]
 Entry = tuple[str, str]
@@ -53,7 +54,7 @@ def pathway_tables(results: Results, view: View) -> list[Table]:
 def _pathway_entry(row: Row | None) -> Entry:
     if row is None or row["share"] is None:
         return NOTHING
-    known = row["accuracy"] is not None and row["n"] >= MIN_POINT
+    known = row["accuracy"] is not None and row["n"] >= LEAST_IN_A_POINT
     return f"{row['share']:.0f}%", f"n = {row['n']:,.0f}" + (
         f", {row['accuracy']:.0f}% correct" if known else ""
     )

@@ -1,12 +1,13 @@
 """Times `Detector.ask` beside the same engine generating with no detector."""
 
-import statistics
 import time
 
 import harness
+import numpy as np
 
 import anchorlens
 from anchorlens.engine import Request, Session, Taps
+from anchorlens.engine.runner import Runner
 
 
 def main() -> None:
@@ -28,21 +29,26 @@ def main() -> None:
     def ask(rows) -> list[str]:
         return detector.ask([row.question for row in rows])
 
-    totals, ratios = {generate: 0.0, ask: 0.0}, []
+    engine, packed, in_passes = detector.model.engine, Runner.packed, [0.0]
+
+    def timed_pass(*arguments):
+        started = time.perf_counter()
+        harvest = packed(*arguments)
+        in_passes[0] += time.perf_counter() - started
+        return harvest
+
+    Runner.packed = timed_pass
+    totals = {generate: np.zeros(3), ask: np.zeros(3)}
     for number in range(given.rounds + 1):
-        seconds = {}
         for work in (generate, ask) if number % 2 else (ask, generate):
-            started = time.perf_counter()
+            before = np.array([time.perf_counter(), in_passes[0], engine.tokens_computed])
             work(questions[number :: given.rounds + 1])
-            seconds[work] = time.perf_counter() - started
-        if number:  # The first round warms both up.
-            totals = {work: totals[work] + seconds[work] for work in totals}
-            ratios.append(seconds[ask] / seconds[generate] - 1)
-    print(
-        f"generate {totals[generate]:.1f} s, ask {totals[ask]:.1f} s: "
-        f"{totals[ask] / totals[generate] - 1:+.1%}"
-    )
-    print(f"rounds: median {statistics.median(ratios):+.1%}, from {min(ratios):+.1%} to {max(ratios):+.1%}")
+            if number:  # The first round warms both up.
+                totals[work] += np.array([time.perf_counter(), in_passes[0], engine.tokens_computed]) - before
+    seconds, of_passes, tokens = totals[ask] / totals[generate]
+    print(f"generate {totals[generate][0]:.1f} s, ask {totals[ask][0]:.1f} s: {seconds - 1:+.1%}")
+    # A shared machine's speed drifts by more than the overhead. This leaves out the cost of keeping states.
+    print(f"at equal speed for a token: {seconds / of_passes * tokens - 1:+.1%} ({tokens - 1:+.1%} tokens)")
 
 
 if __name__ == "__main__":

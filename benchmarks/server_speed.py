@@ -18,7 +18,11 @@ import anchorlens
 from anchorlens.text.prompts import PromptWriter
 
 PORT = 8731
-PEER_SETTINGS = ["--continuous-batching --cb-block-size 16 --cb-num-blocks 512 --cb-max-batch-tokens 512", ""]
+PEER_SETTINGS = [
+    "--continuous-batching --cb-block-size 32 --cb-num-blocks 256 --cb-max-batch-tokens 128",
+    "--continuous-batching --cb-block-size 16 --cb-num-blocks 512 --cb-max-batch-tokens 512",
+    "",
+]
 
 
 async def load(bodies: list[dict], clients: int) -> tuple[float, list[float], list[dict]]:
@@ -53,7 +57,7 @@ def measure(title: str, command: list[str], bodies: list[dict]) -> None:
 
 def main() -> None:
     parser = harness.options(__doc__, detector=True)
-    parser.add_argument("--requests", type=int, default=192)
+    parser.add_argument("--requests", type=int, default=128)
     parser.add_argument("--peer", action="append", help="options for transformers serve; repeatable")
     given = parser.parse_args()
     saved = anchorlens.Detector.load(given.detector).saved

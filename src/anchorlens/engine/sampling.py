@@ -49,13 +49,13 @@ def _token_scores(
     chosen = torch.stack([torch.tensor(following, device=logits.device), greedy], dim=1)
     parts = []
     for block, indexes in zip(logits.split(rows_at_once), chosen.split(rows_at_once), strict=True):
-        logprobs = block.log_softmax(-1, dtype=torch.float32).clamp_(min=-1e4)
+        logprobs = block.log_softmax(-1, dtype=torch.float32)
         picked = logprobs.gather(1, indexes)
         normaliser = block.gather(1, indexes[:, 1:])[:, 0].float() - picked[:, 1]
-        entropy = -logprobs.exp().mul_(logprobs).sum(-1)
+        entropy = -logprobs.exp().mul_(logprobs).nansum(-1)
         runner_up = logprobs.scatter_(1, indexes[:, 1:], -torch.inf).amax(-1)
         parts.append(torch.stack([picked[:, 0], entropy, picked[:, 1], runner_up, normaliser], dim=1))
-    table = torch.cat(parts).cpu()
+    table = torch.cat(parts).cpu().nan_to_num_(neginf=-1e4)
     return table[:, :4].tolist(), table[:, 4].tolist()
 
 

@@ -75,8 +75,9 @@ def _other_knockouts(view: View, findings: Findings) -> None:
 
 def _shuffled_labels(view: View, findings: Findings) -> None:
     cell = view.cell
-    labels = cell.random("shuffled labels").permutation(cell.correct)
-    probes = view.fit("shuffled", view.states, lambda _: labels)
+    # A shuffle for each seed, since a single one can land well off chance.
+    labels = cell.random("shuffled labels").permuted(np.tile(cell.correct, (len(cell.folds), 1)), axis=1)
+    probes = view.fit("shuffled_labels", view.states, lambda _: labels.repeat(FOLDS, axis=0))
     clean = view.clean_logits(probes, view.states)
     findings.curve("probe_auroc", "shuffled_labels", cell.bootstrap.auroc(clean, labels))
     flips = view.flips(view.logits(cell.knocked, probes=probes), clean)

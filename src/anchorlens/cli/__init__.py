@@ -12,6 +12,9 @@ from anchorlens.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # oneDNN keeps a kernel of half a megabyte for each batch size it meets, and a pass needs only a few.
+    for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "64")
     log = logging.getLogger("anchorlens")
     handler = logging.StreamHandler()
     log.addHandler(handler)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from anchorlens.errors import UserError
 from anchorlens.records import Question, Skipped
-from anchorlens.sources import as_json, describe, load_questions, questions_from_rows
+from anchorlens.sources import as_json, load_questions, questions_from_rows
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 SHARED = Path(__file__).parents[2] / "shared" / "data" / "questions"
@@ -181,8 +181,8 @@ def test_namesakes_merge_unless_their_contexts_differ():
         (1, ("Ada", "Bob"), 9),
         (4, ("Cy",), None),
     ]
-    assert "no question: row 2" in describe(found)
-    assert "Merged 1 row" in describe(found)
+    assert "no question: row 2" in str(found)
+    assert "Merged 1 row" in str(found)
 
 
 @QUICK
@@ -207,7 +207,7 @@ def test_frames_read_like_lists():
 def test_a_summary_keeps_text_as_text():
     found = load_questions([{"question": "<script>", "answer": "a", "\x1b[2J": 1}])
     assert "<script>" not in found._repr_html_()
-    assert "\x1b" not in describe(found)
+    assert "\x1b" not in str(found)
 
 
 def test_builtin_questions_are_whole_and_load_without_heavy_libraries():

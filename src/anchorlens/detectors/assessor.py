@@ -78,9 +78,10 @@ class Assessor:
         return [found[index] for index in range(len(questions))]
 
     def assess(self, question: Question, decoding: Decoding | None = None) -> Routine[Assessment]:
-        posed, note = self.pose(question)
+        prompted = self.as_prompted(question)
+        posed, note = pose(prompted, self.saved.settings)
         cut_off = False
-        if posed != self.as_prompted(question) and question.response is None:
+        if posed != prompted and question.response is None:
             response, cut_off = yield from self.generate(question, decoding or self.observer.greedy)
             posed = replace(posed, response=response)
         seen = yield from self.observer.observe(posed, decoding, by_sentence=True)
@@ -90,7 +91,7 @@ class Assessor:
         if not visible.strip() or is_refusal(visible):
             note = "The response gives no answer, so it is neither right nor wrong."
         elif not (note or posed.messages or posed.context):
-            note = open_book_reason(self.as_prompted(question), answer, self.saved.longest_question)
+            note = open_book_reason(prompted, answer, self.saved.longest_question)
         risk = float(scorer.risk(scorer.raw(seen.evidence)))
         riskiest = min(seen.sentences, key=lambda span: float(scorer.raw(seen.sentences[span])), default=None)
         # The span indexes the caller's own text, whose leading white space the model was not shown.
@@ -110,9 +111,6 @@ class Assessor:
             cut_off=cut_off or transcript.cut_off,
             logprob=float(seen.evidence[TOKENS][LOGPROB_SUM]),
         )
-
-    def pose(self, question: Question) -> tuple[Question, str | None]:
-        return pose(self.as_prompted(question), self.saved.settings)
 
     def as_prompted(self, question: Question) -> Question:
         """A lone user turn gets the detector's own prompt, unless the detector was fitted on such turns."""

@@ -1,6 +1,6 @@
 """Questions in, rows out: files, Hub data sets, lists and data frames."""
 
-from anchorlens.sources.questions import describe, load_questions
+from anchorlens.sources.questions import load_questions
 from anchorlens.sources.reading import Source, as_json, read_rows
 from anchorlens.sources.rows import questions_from_rows
 from anchorlens.sources.writing import check_output, rows_frame, write_rows
@@ -9,7 +9,6 @@ __all__ = [
     "Source",
     "as_json",
     "check_output",
-    "describe",
     "load_questions",
     "questions_from_rows",
     "read_rows",

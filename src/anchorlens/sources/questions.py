@@ -36,11 +36,6 @@ def load_questions(
     return replace(whole, questions=_sample(whole.questions, limit, seed), notes=(*whole.notes, note))
 
 
-def describe(questions: QuestionSet) -> str:
-    """How the set was read: columns, counts, skipped rows, notes and a few examples."""
-    return str(questions)
-
-
 def _lacks_label(question: Question) -> bool:
     return not question.answers and question.correct is None
 

@@ -5,6 +5,7 @@ in --store, so a second call only fits.
 """
 
 import argparse
+import json
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 import anchorlens
 from anchorlens.config import DEFAULT_MODEL, ModelOptions, PromptStyle
+from anchorlens.detectors import evidence
 from anchorlens.detectors.calibration import calibration_error, fit_calibration
 from anchorlens.detectors.examples import Examples, joined
 from anchorlens.detectors.exercises import OWN, SAMPLED, SENTENCE
@@ -24,10 +26,13 @@ from anchorlens.pipeline.detectors import Gatherer
 from anchorlens.pipeline.workers import LocalWorker
 from anchorlens.probes.folds import group_questions
 from anchorlens.probes.intervals import Bootstrap, auroc
+from anchorlens.records import QuestionSet
 from anchorlens.text.grading import is_correct
 
 COMPARED = [name for name in METHODS if name != "p_true" and not name.startswith("reweight")]
-THROUGH_MODEL = ["reweight", "reweight_constant_gate"]
+BESIDE_THE_PAPER = [
+    *("logprob_min", "probe_plain", "probe", "mop", "reweight", "reweight_constant_gate", "auto", "thorough")
+]
 CALIBRATION_ROWS = 200
 
 
@@ -97,13 +102,25 @@ def transfer(trains: list[Examples], tests: list[Examples]) -> None:
         )
 
 
+def beside_the_paper(gatherer: Gatherer, train: Examples, test: Examples) -> dict[str, list[float]]:
+    """Each method's AUROC with its interval, all fitted on the few responses that `reweight` takes."""
+    scores = {name: risks(scorer, test) for name, scorer in fitted(train, BESIDE_THE_PAPER).items()}
+    # It needs no training, so only the test responses get its pass.
+    answered = tuple(replace(row.question, response=row.transcript.response) for row in test.rows)
+    checked = replace(gatherer, keys=[evidence.P_TRUE]).examples(QuestionSet(test.rows[0].data, answered))
+    scores["p_true"] = -checked.evidence[evidence.P_TRUE][:, 0].numpy()
+    bootstrap = Bootstrap(group_questions(answered), 1, 0)
+    areas = {name: bootstrap.auroc(risk, ~test.column("correct")) for name, risk in scores.items()}
+    return {name: [area.value[0], *area.interval()[:, 0], int(area.n[0])] for name, area in areas.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--data", nargs="+", default=harness.SETS)
     parser.add_argument("--limit", type=int, default=2000)
     parser.add_argument("--store", type=Path, default=Path("runs/detector-quality"))
-    parser.add_argument("--tables", nargs="*", default=["each", "pooled", "transfer", "reweight"])
+    parser.add_argument("--tables", nargs="*", default=["each", "pooled", "transfer", "paper"])
     parser.add_argument("--final", action="store_true")
     given = parser.parse_args()
     logging.basicConfig()
@@ -130,13 +147,14 @@ def main() -> None:
             )
     if "transfer" in given.tables:
         transfer(trains, greedy)
-    if "reweight" in given.tables:
-        methods = ["auto", "probe", "probe_plain", "mop", *THROUGH_MODEL]
-        table(
-            "Trained on 500 responses of each set",
-            [fitted(of_style(t, OWN), methods) for t in trains],
-            greedy,
-        )
+    if "paper" in given.tables:
+        path = given.store / f"paper{'' if given.final else '-development'}.json"
+        found = json.loads(path.read_text()) if path.exists() else {}
+        for train, test in zip(trains, greedy, strict=True):
+            if (name := test.rows[0].data) not in found:
+                found[name] = beside_the_paper(gatherer, of_style(train, OWN), test)
+                path.write_text(json.dumps(found, indent=1))
+            print(name, *(f"{method} {area[0]:.3f}" for method, area in found[name].items()), flush=True)
 
 
 if __name__ == "__main__":

@@ -116,6 +116,9 @@ class Transcript:
     def ids(self, places: Iterable[int]) -> tuple[int, ...]:
         return tuple(self.tokens[place] for place in places)
 
+    def as_json(self) -> dict[str, Any]:
+        return dict(vars(self))
+
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Transcript:
         return cls(**{name: _tuples(value) for name, value in stored.items()})

@@ -4,7 +4,7 @@ import random
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -62,7 +62,7 @@ def observe_exercises(
     records: list[Any] = [
         {
             name: {
-                "transcript": asdict(seen.transcript),
+                "transcript": seen.transcript.as_json(),
                 "visible": observer.transcriber.visible(seen.transcript.response, generated=False),
             }
             for name, seen in observed.items()

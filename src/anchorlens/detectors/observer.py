@@ -107,7 +107,7 @@ class Observer:
     ) -> dict[str, Tensor]:
         view, numbers = reading
         features = token_features(question.question, transcript, result, places)
-        return self._named(view, result.states[transcript.place(ev.ANSWER)]) | {numbers: features}
+        return self._named(view, result, transcript.place(ev.ANSWER)) | {numbers: features}
 
     def _of_further_passes(
         self, question: Question, transcript: Transcript, known: dict[str, Tensor]
@@ -132,7 +132,7 @@ class Observer:
 
         evidence: dict[str, Tensor] = {}
         for view in results.keys() & {ev.KNOCKED, ev.REWEIGHTED}:
-            evidence |= self._named(view, results[view].states[answer])
+            evidence |= self._named(view, results[view], answer)
         if ev.P_TRUE in results:
             true, false = results[ev.P_TRUE].watched.view(2, 2).logsumexp(1)
             evidence[ev.P_TRUE] = (true - false)[None]
@@ -159,8 +159,8 @@ class Observer:
             first = end
         return evidence
 
-    def _named(self, view: str, state: Tensor) -> dict[str, Tensor]:
-        return {key: state[cell] for key, cell in self._cells.get(view, {}).items()}
+    def _named(self, view: str, result: Result, place: int) -> dict[str, Tensor]:
+        return {key: result.states[place][cell] for key, cell in self._cells.get(view, {}).items()}
 
 
 def _reading(transcriber: Transcriber, transcript: Transcript) -> Request:

@@ -1,9 +1,9 @@
 """Attention over packed tokens and the prefix cache, registered with transformers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,8 @@ from anchorlens.engine.cache import PrefixCache
 from anchorlens.engine.tiles import EditedPairs, Stack
 
 IMPLEMENTATION = "anchorlens"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +45,7 @@ class PackedAttention:
         self._slots = slots
         self._stacks = stacks
         self._output_rows = output_rows
-        self._moved: dict[tuple[int, torch.device], Tensor] = {}
-        self._masks: dict[tuple[int, LayerRule, torch.device, torch.dtype], Tensor] = {}
+        self._prepared: dict[Hashable, Any] = {}
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, rule: LayerRule, scoring: _Scoring) -> Tensor:
         """All tensors are [tokens, heads, width]."""
@@ -52,7 +53,7 @@ class PackedAttention:
         slots = self._on(self._slots, device)
         keys = self._cache.write(self.layer, "key", slots, key.to(query.dtype))
         values = self._cache.write(self.layer, "value", slots, value.to(query.dtype))
-        outputs = []
+        query, outputs = query.contiguous(), []
         for stack in self._stacks:
             mask = self._mask(stack, rule, query, query.shape[1] // key.shape[1])
             arguments = (stack, self.layer, query, keys, values, mask, scoring)
@@ -63,7 +64,7 @@ class PackedAttention:
                 outputs.append(self._attend_stack(*arguments))
         self.layer += 1
         joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-        return joined.index_select(0, self._on(self._output_rows, device))
+        return joined.index_select(0, self._on(self._output_rows, device)).unflatten(0, query.shape[:2])
 
     def _attend_stack(
         self,
@@ -75,21 +76,26 @@ class PackedAttention:
         mask: Tensor,
         scoring: _Scoring,
     ) -> Tensor:
-        tiles, queries = stack.rows.shape
-        heads, key_heads = query.shape[1], keys.shape[1]
-
-        def gathered(vectors: Tensor, index: Tensor) -> Tensor:
-            chosen = vectors.index_select(0, self._on(index, query.device).flatten())
-            return chosen.unflatten(0, index.shape).transpose(1, 2)
-
+        key, value = self._gathered(keys, stack.slots), self._gathered(values, stack.slots)
         # Heads that share a key head become further queries, so keys are never repeated.
-        folded = gathered(query, stack.rows).reshape(tiles, key_heads, -1, query.shape[2])
-        key, value = gathered(keys, stack.slots), gathered(values, stack.slots)
+        folded = self._gathered(query, stack.rows).view(*key.shape[:2], -1, query.shape[2])
         if stack.blocks or stack.scales or scoring.softcap or scoring.sinks is not None:
             output = self._weights(stack, layer, folded, key, mask, scoring).to(value.dtype) @ value
+        elif key.is_cpu and key.dtype == torch.bfloat16:
+            # The CPU's fused kernel takes nearly twice as long as two bfloat16 products do.
+            output = torch.add(mask, folded @ key.mT, alpha=scoring.scaling).softmax(-1) @ value
         else:
             output = scaled_dot_product_attention(folded, key, value, mask, scale=scoring.scaling)
-        return output.unflatten(2, (-1, queries)).permute(0, 3, 1, 2, 4).reshape(tiles * queries, heads, -1)
+        return output.flatten(0, 2)
+
+    def _gathered(self, vectors: Tensor, index: Tensor) -> Tensor:
+        """From [rows, heads, width] and [tiles, n], a contiguous [tiles, heads, n, width] in one copy."""
+        heads, device = vectors.shape[1], vectors.device
+        cells = self._once(
+            (id(index), heads, device),
+            lambda: index.to(device)[:, None] * heads + torch.arange(heads, device=device)[:, None],
+        )
+        return vectors.flatten(0, 1).index_select(0, cells.flatten()).unflatten(0, cells.shape)
 
     def _weights(
         self, stack: Stack, layer: int, query: Tensor, key: Tensor, mask: Tensor, scoring: _Scoring
@@ -118,25 +124,28 @@ class PackedAttention:
         tile, query, key = self._on(pairs.cells, scores.device)
         head = torch.arange(heads, device=scores.device)[:, None]
         index = ((tile * heads + head) * queries + query) * keys + key
-        return index.flatten(), pairs.values[layer].flatten().to(scores.device)
+        by_layer = self._once((id(pairs), scores.device), lambda: pairs.values.to(scores.device).unbind())
+        return index.flatten(), by_layer[layer].flatten()
 
     def _mask(self, stack: Stack, rule: LayerRule, query: Tensor, fold: int) -> Tensor:
-        name = (id(stack), rule, query.device, query.dtype)
-        if name not in self._masks:
-            readers = self._on(stack.query_places, query.device)[:, :, None]
-            read = self._on(stack.key_places, query.device)[:, None, :]
-            visible = self._on(stack.visible, query.device) & rule.allows(0, 0, readers, read)
+        def make() -> Tensor:
+            readers = stack.query_places.to(query.device)[:, :, None]
+            read = stack.key_places.to(query.device)[:, None, :]
+            visible = stack.visible.to(query.device) & rule.allows(0, 0, readers, read)
             # Not minus infinity: a padding query sees nothing, and must not turn into a NaN.
             mask = query.new_zeros(visible.shape).masked_fill_(~visible, torch.finfo(query.dtype).min)
-            self._masks[name] = mask.repeat(1, fold, 1)[:, None]
-        return self._masks[name]
+            return mask.repeat(1, fold, 1)[:, None]
+
+        return self._once((id(stack), rule, fold, query.device, query.dtype), make)
 
     def _on(self, tensor: Tensor, device: torch.device) -> Tensor:
-        """Copied once a pass, so that no layer waits on the host."""
-        name = (id(tensor), device)
-        if name not in self._moved:
-            self._moved[name] = tensor.to(device)
-        return self._moved[name]
+        return self._once((id(tensor), device), lambda: tensor.to(device))
+
+    def _once(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Made once a pass, so that no later layer waits on the host."""
+        if name not in self._prepared:
+            self._prepared[name] = make()
+        return self._prepared[name]
 
 
 # Not a keyword argument, because some architectures drop those on the way to attention.

@@ -47,7 +47,7 @@ class Runner:
         self.model = model
         self.anatomy = anatomy
         self.device: torch.device = model.get_input_embeddings().weight.device
-        self.tile_shape = TileShape(4, 32, 1.4) if self.device.type == "cpu" else TileShape(16, 128, 4.0)
+        self.tile_shape = TileShape(8, 32, 1.4) if self.device.type == "cpu" else TileShape(16, 128, 4.0)
         self._modules = list(model.modules())
 
     def packed(self, pieces: Sequence[Piece], cache: PrefixCache, taps: Taps, depth: int) -> Harvest:

@@ -32,8 +32,8 @@ class EditedPairs:
 
     cells: Tensor
     """[3, pairs]: tile, query and key."""
-    values: tuple[Tensor, ...]
-    """For each layer, [heads, pairs]: a bias for blocks, a factor for scales."""
+    values: Tensor
+    """[layers, heads, pairs]: a bias for blocks, a factor for scales."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class _Tile:
 
 
 def lay_out(pieces: Sequence[Piece], shape: TileShape, layers: int, heads: int) -> tuple[list[Stack], Tensor]:
-    """The stacks, and for each packed token its row among their outputs laid end to end."""
+    """The stacks, and each token's and head's row in their [tiles, heads, queries] outputs, end to end."""
     first_rows = np.cumsum([0, *map(len, pieces)])
     stacks = []
-    output_rows = np.empty(first_rows[-1], dtype=np.int64)
+    output_rows = np.empty((first_rows[-1], heads), dtype=np.int64)
     outputs = 0
     for decoding, queries in ((True, shape.decoding_queries), (False, shape.prompt_queries)):
         pairs = zip(pieces, first_rows, strict=False)
@@ -78,11 +78,12 @@ def lay_out(pieces: Sequence[Piece], shape: TileShape, layers: int, heads: int) 
         for tiles in _group_by_keys(list(_cut_into_tiles(alike, queries)), shape.key_spread):
             stacks.append(_stack(tiles, queries, layers, heads))
             for tile in tiles:
+                cells = np.arange(outputs, outputs + heads * queries).reshape(heads, queries).T
                 for part in tile.fragments:
-                    span = np.arange(len(part.piece))
-                    output_rows[part.first_row + span] = outputs + part.first_query + span
-                outputs += queries
-    return stacks, torch.from_numpy(output_rows)
+                    size = len(part.piece)
+                    output_rows[part.first_row :][:size] = cells[part.first_query :][:size]
+                outputs += cells.size
+    return stacks, torch.from_numpy(output_rows).flatten()
 
 
 def _cut_into_tiles(pieces: list[tuple[Piece, int]], queries: int) -> Iterator[_Tile]:
@@ -185,4 +186,4 @@ def _joined(parts: list[tuple[np.ndarray, Tensor]]) -> EditedPairs | None:
     if not parts:
         return None
     cells = torch.from_numpy(np.concatenate([cells for cells, _ in parts], axis=1))
-    return EditedPairs(cells, torch.cat([values for _, values in parts], dim=2).unbind())
+    return EditedPairs(cells, torch.cat([values for _, values in parts], dim=2))

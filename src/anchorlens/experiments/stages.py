@@ -1,7 +1,6 @@
 """The model passes that experiments share. Each turns some items into one shard, wherever the model is."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -25,7 +24,7 @@ def respond(model: LanguageModel, questions: Sequence[Question], config: StudyCo
         table.put(index, transcript, result)
         logprobs[index] = result.token_scores[:, LOGPROB].sum()
         visible = transcriber.visible(transcript.response, generated=questions[index].response is None)
-        records[index] = {"transcript": asdict(transcript), "visible": visible}
+        records[index] = {"transcript": transcript.as_json(), "visible": visible}
     return Shard(table.tensors | {"logprob": logprobs}, records)
 
 

@@ -107,6 +107,7 @@ def make_run(
     counts = {"questions": questions, "correct": questions // 4, "refused": 1, "cut_off": 0, "notes": []}
     counts["hallucinated"] = questions - counts["correct"] - 1
     record = {
+        "tool": "anchorlens",
         "format": 1,
         "config": {"experiments": experiments, "sites": sites, "positions": positions},
         "command": f"anchorlens study --model {models[0]} --out {folder.name}",

@@ -327,6 +327,8 @@ def test_the_detectors_experiment_and_training_from_its_run(pair, tmp_path, monk
         (tmp_path / f"figures/detector_{name}.png").exists()
         for name in ("roc", "reliability", "risk_coverage")
     )
+    # The run has all the states that it needs, so its pass keeps none.
+    assert anchorlens.train(pair, run, method="logprob").card["quality"][0]["n"] == 110
     monkeypatch.setattr(LocalWorker, "map", None)
     assert anchorlens.train(pair, run, method="probe_plain").card["quality"][0]["auroc"] > 0.9
 

@@ -1,6 +1,7 @@
 """The engine against its plain twin."""
 
 import random
+from unittest import mock
 
 import pytest
 import tiny
@@ -8,11 +9,15 @@ import torch
 import twin
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from anchorlens.config import ModelOptions
 from anchorlens.edits import Block, Scale
-from anchorlens.engine import Decoding, Request, Session, Taps, cache, load_model
+from anchorlens.engine import Decoding, Request, Session, Taps, attention, cache, load_model
+from anchorlens.engine.architectures import find_anatomy
+from anchorlens.engine.jobs import Job
 from anchorlens.engine.requests import ENTROPY, LOGPROB, RUNNER_UP
+from anchorlens.engine.runner import Runner
 from anchorlens.errors import UserError
 
 TAPS = Taps(twin.SITES, (0, 1, 2))
@@ -59,6 +64,52 @@ def test_responses_and_states_equal_the_twin(name):
         assert sorted(clean.states) == list(range(len(row) - 1, len(tokens)))
         assert_states(clean, twin.run(model, tokens)[0])
         assert_states(blocked, twin.knocked_out(model, tokens, keys))
+
+
+@pytest.mark.parametrize("name", ["llama", "mistral_window", "gpt2"])
+def test_bfloat16_is_as_close_to_float32_as_the_twin_is(name):
+    model = tiny.architecture(name).bfloat16().float()
+    rows = prompts([5, 40, 9, 1])
+    exact = torch.cat([twin.run(model, row)[0] for row in rows])
+    stock = torch.cat([twin.run(model.bfloat16(), row)[0] for row in rows])
+    engine = engine_for(model)
+    results = engine.run([Request(row, read=range(len(row))) for row in rows], TAPS)
+    ours = torch.stack([state for result in results for _, state in sorted(result.states.items())])
+    assert engine.packs
+    assert (ours - exact).norm() < 1.3 * (stock - exact).norm()
+
+
+class DeviceTraffic(TorchDispatchMode):
+    """The meta device stands in for a GPU: reading a value there fails, as does mixing in a host tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.copies = 0
+
+    def __torch_dispatch__(self, function, _types, arguments=(), options=None):
+        output = function(*arguments, **options or {})
+        if function is torch.ops.aten._to_copy.default:
+            self.copies += arguments[0].device != output.device
+        return output
+
+
+@pytest.mark.parametrize("edits", [(), (Scale(keys=(7,), factor=0.5), Block(keys=(3,), layers=(0,)))])
+def test_on_an_accelerator_no_layer_waits_on_the_host(edits, monkeypatch):
+    fused = mock.Mock(wraps=attention.scaled_dot_product_attention)
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", fused)
+
+    def copies(layers):
+        model = tiny.build("mistral", num_hidden_layers=layers, **tiny.WINDOWED).to("meta", torch.bfloat16)
+        slots = cache.PrefixCache(0)
+        jobs = [Job(Request(row, edits, decoding=Decoding(1, ENDS))) for row in prompts([5, 9])]
+        pieces = [job.schedule(slots, 100) for job in jobs]
+        with torch.no_grad(), DeviceTraffic() as traffic:
+            harvest = Runner(model, find_anatomy(model, "m")).packed(pieces, slots, Taps(), layers)
+        assert harvest.logits.is_meta
+        return traffic.copies
+
+    assert copies(2) == copies(5) > 0
+    assert fused.call_count == (0 if edits else 2 + 5)
 
 
 def subsets(count):

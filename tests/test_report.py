@@ -155,8 +155,8 @@ def test_a_joined_run_without_the_site_says_so(tmp_path):
     [
         ("run.json", None, "is not a run"),
         ("run.json", "[1]", "is not a run"),
-        ("run.json", '{"format": 2}', "format 2"),
-        ("run.json", json.dumps({"format": 1, "config": {}}), "no tables yet"),
+        ("run.json", '{"tool": "anchorlens", "format": 2}', "format 2"),
+        ("run.json", json.dumps({"tool": "anchorlens", "format": 1, "config": {}}), "no tables yet"),
         ("curves.csv", None, "no tables yet"),
         ("curves.csv", "model,value\norg/tiny,many\n", "damaged"),
         ("scores.parquet", "PAR1", "damaged"),

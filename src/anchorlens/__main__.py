@@ -1,3 +1,3 @@
-from anchorlens.cli import main
+from anchorlens.cli import program
 
-main()
+program()

@@ -1,5 +1,7 @@
 """The `anchorlens` command: parse, call the function of that name, print."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -11,10 +13,18 @@ from anchorlens.cli.parser import build_parser
 from anchorlens.errors import UserError
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def program() -> None:
+    """`main`, with settings that only a process of our own may make."""
     # oneDNN keeps a kernel of half a megabyte for each batch size it meets, and a pass needs only a few.
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(variable, "64")
+    # torch and transformers make a million lasting objects, which Python would search again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main()
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     log = logging.getLogger("anchorlens")
     handler = logging.StreamHandler()
     log.addHandler(handler)
@@ -40,6 +50,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _run(argv: Sequence[str] | None) -> None:
     parser = build_parser()
     options = vars(parser.parse_args(argv))
+    if "config" in options:
+        from anchorlens.cli.configuration import read_configuration
+
+        options = read_configuration(options.pop("config"), parser) | options
     command = options.pop("command", None)
     if options.pop("version", False):
         from importlib.metadata import version

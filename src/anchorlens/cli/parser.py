@@ -106,6 +106,7 @@ def _detector_out(parser: argparse.ArgumentParser) -> None:
 
 def _study(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--config", metavar="FILE.toml", help="options from a file; those given here win")
     add("--model", action="append", metavar="ID|DIR", help=f"repeatable; default {config.DEFAULT_MODEL}")
     _data(parser, f"default {config.FIRST_RUN_QUESTIONS} built-in questions")
     add(

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,6 +16,19 @@ from anchorlens.text.grading import Grader, is_correct, load_grader
 log = logging.getLogger(__name__)
 
 PathName = str | PathLike[str]
+
+
+def as_options(keywords: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+    """Keywords of `study` as the command line has them: each option, with its value if it takes one."""
+    for name, value in keywords.items():
+        option = "--" + name.replace("_", "-")
+        if name == "columns" and isinstance(value, Mapping):
+            option, value = "--column", [f"{field}={column}" for field, column in value.items()]
+        elif name in ("experiments", "sites", "positions") and isinstance(value, list | tuple):
+            value = ",".join(map(str, value))
+        for part in value if isinstance(value, list) else [value]:
+            if part is not None and part is not False:
+                yield (option,) if part is True else (option, str(part))
 
 
 def several_sources(data: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from anchorlens import config as settings
-from anchorlens.commands.arguments import PathName, load_sets, resolve_grader, several_sources
+from anchorlens.commands.arguments import PathName, as_options, load_sets, resolve_grader, several_sources
 from anchorlens.config import ModelOptions, Names, PromptStyle, StudyConfig
 from anchorlens.errors import UserError, explained_disk_errors
 from anchorlens.pipeline.folder import RunFolder, data_hash, slug
@@ -126,15 +126,6 @@ def _named_models(model: Any) -> dict[str, Any]:
 
 
 def _command_line(arguments: Mapping[str, Any]) -> str:
-    words = ["anchorlens", "study"]
-    for name, parameter in inspect.signature(study).parameters.items():
-        option, value = "--" + name.replace("_", "-"), arguments[name]
-        if value is None or value == parameter.default:
-            continue
-        if name == "columns":
-            option, value = "--column", [f"{field}={column}" for field, column in value.items()]
-        elif name in ("sites", "positions") and not isinstance(value, str):
-            value = ",".join(value)
-        for part in value if isinstance(value, list) else [value]:
-            words += [option] if part is True else [option, str(part)]
-    return shlex.join(words)
+    parameters = inspect.signature(study).parameters
+    changed = {name: arguments[name] for name, one in parameters.items() if arguments[name] != one.default}
+    return shlex.join(["anchorlens", "study", *(word for pair in as_options(changed) for word in pair)])

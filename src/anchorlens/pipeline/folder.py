@@ -15,7 +15,7 @@ from anchorlens.atomic import DRAFTS, replacing
 from anchorlens.config import PromptStyle, StudyConfig
 from anchorlens.errors import UserError
 from anchorlens.records import ModelIdentity, Question, QuestionSet
-from anchorlens.run_format import RUN_FORMAT
+from anchorlens.run_record import read_record
 
 _LOCK = ".lock"
 _HARMLESS = (_LOCK, ".DS_Store", "Thumbs.db", DRAFTS)
@@ -33,15 +33,7 @@ class RunFolder:
             raise UserError(f"{self.path} is a file, and a run needs a folder. {_REMEDY}")
         # Listed first: a study that is just starting here writes run.json before anything else.
         names = list(self.path.iterdir()) if self.path.exists() else []
-        try:
-            record = json.loads((self.path / "run.json").read_bytes())
-        except (FileNotFoundError, ValueError):
-            record = None
-        if isinstance(record, dict) and record.get("tool") == "anchorlens":
-            if record["format"] != RUN_FORMAT:
-                raise UserError(
-                    f"{self.path} holds a run of the newer format {record['format']}. Upgrade anchorlens."
-                )
+        if record := read_record(self.path):
             return record
         if own := [name for name in names if not any(map(name.match, _HARMLESS))]:
             raise UserError(

@@ -1,6 +1,5 @@
 """Reads run folders, and joins their tables without mixing them."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,8 @@ import polars as pl
 
 from anchorlens.errors import UserError
 from anchorlens.reporting.names import View, data_styles, short_names
-from anchorlens.run_format import NUMBER_COLUMNS, RUN_FORMAT, TABLES
+from anchorlens.run_format import NUMBER_COLUMNS, TABLES
+from anchorlens.run_record import read_record
 from anchorlens.sources.grids import guard_formula
 
 
@@ -84,7 +84,7 @@ class Results:
 def _read_runs(folders: Sequence[Path]) -> list[Run]:
     if not folders:
         raise UserError("No run was given. Name the folder that `anchorlens study` wrote.")
-    records = {Path(folder).resolve(): _read_record(Path(folder)) for folder in folders}
+    records = {Path(folder).resolve(): _finished_record(Path(folder)) for folder in folders}
     labels = short_names([str(folder) for folder in records])
     models = [list(dict.fromkeys(cell["model"] for cell in record["cells"])) for record in records.values()]
     titles = [short_names(names) for names in models]
@@ -96,19 +96,11 @@ def _read_runs(folders: Sequence[Path]) -> list[Run]:
     return runs
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
-    try:
-        record = json.loads((folder / "run.json").read_bytes())
-        version = record["format"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+def _finished_record(folder: Path) -> dict[str, Any]:
+    if not (record := read_record(folder)):
         raise UserError(
             f"{folder} is not a run: it has no readable run.json. "
             "Name the folder that `anchorlens study --out` wrote."
-        ) from error
-    if version != RUN_FORMAT:
-        raise UserError(
-            f"{folder} is a run of format {version}, and this anchorlens reads format {RUN_FORMAT}. "
-            "Use the version that made it."
         )
     if not record.get("cells") or not (folder / "curves.csv").is_file():
         raise UserError(

@@ -1,6 +1,7 @@
 """What the benchmarks share: where the question sets are, and running our command as a user would."""
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -12,8 +13,15 @@ import httpx
 
 from anchorlens.config import DEFAULT_MODEL
 
-QUESTIONS = Path(__file__).parents[2] / "shared" / "data" / "questions"
-SETS = [QUESTIONS / name for name in ("popqa.tsv", "triviaqa.jsonl", "hotpotqa.json", "nq_open.jsonl")]
+_COPIES = Path(os.path.relpath(Path(__file__).parents[2] / "shared" / "data" / "questions"))
+_FILES = {
+    "popqa": "popqa.tsv",
+    "triviaqa": "triviaqa.jsonl",
+    "hotpotqa": "hotpotqa.json",
+    "nq": "nq_open.jsonl",
+}
+SETS = [str(_COPIES / file) if _COPIES.exists() else name for name, file in _FILES.items()]
+"""Local copies if there are any, and otherwise the names that fetch them from the Hub."""
 ANCHORLENS = [sys.executable, "-m", "anchorlens"]
 
 
@@ -23,7 +31,7 @@ def options(description: str, *, detector: bool = False) -> argparse.ArgumentPar
         parser.add_argument("detector")
     else:
         parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--data", default=str(SETS[0]) if SETS[0].exists() else "builtin")
+    parser.add_argument("--data", default=SETS[0])
     return parser
 
 

@@ -1,0 +1,114 @@
+"""What is timed, and the timings and files that several rows share."""
+
+import csv
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import harness
+
+import anchorlens
+from timings.processes import apart, clock, command
+from timings.table import Timing
+
+
+@dataclass(frozen=True)
+class Case:
+    """Keywords of `study` and `train`."""
+
+    model: str
+    data: str
+    limit: int
+    shots: int = 3
+    dtype: str = "bfloat16"
+    device: str = "cpu"
+    max_new_tokens: int = 32
+    grader: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.limit:,} questions"
+
+    @property
+    def options(self) -> list[Any]:
+        given = {name.replace("_", "-"): value for name, value in vars(self).items() if value is not None}
+        return [word for name, value in given.items() for word in (f"--{name}", value)]
+
+    @property
+    def questions(self) -> Any:
+        return anchorlens.data(self.data, limit=self.limit).questions
+
+
+@dataclass
+class Bench:
+    folder: Path
+    case: Case
+    other_models: list[str]
+    long_data: str
+    _studies: dict[Case, tuple[Timing, Path]] = field(default_factory=dict)
+    _peers: dict[tuple[Any, ...], dict[str, Timing]] = field(default_factory=dict)
+
+    def new_path(self, suffix: str = "") -> Path:
+        (holder := self.folder / f"out-{len(list(self.folder.iterdir()))}").mkdir()
+        return holder / f"out{suffix}"
+
+    def study(self, case: Case) -> tuple[Timing, Path]:
+        if case not in self._studies:
+            out = self.new_path()
+            words = ("study", *case.options, "--experiments", "pathways", "--out", out)
+            self._studies[case] = command(*harness.ANCHORLENS, *words), out
+        return self._studies[case]
+
+    def peer(
+        self, case: Case, name: str = "transformers", places: tuple[float, ...] = (0.5,), batch: int = 32
+    ) -> dict[str, Timing]:
+        """The time for one question in each step, from the batches at `places` of the length-sorted order."""
+        key = (case, name, places, batch)
+        if key not in self._peers:
+            self._peers[key] = apart(_time_peer, *key)
+        return self._peers[key]
+
+    @cached_property
+    def stock(self) -> dict[str, Timing]:
+        """One batch is timed before our own study and one after, since a machine's speed drifts."""
+        before = self.peer(self.case, places=(0.25,))
+        self.study(self.case)
+        after = self.peer(self.case, places=(0.75,))
+        return {step: (before[step] + after[step]) * 0.5 for step in before}
+
+    @cached_property
+    def training_case(self) -> Case:
+        return replace(self.case, limit=500)
+
+    @cached_property
+    def detector(self) -> tuple[Timing, Path]:
+        out = self.new_path()
+        return command(*harness.ANCHORLENS, "train", *self.training_case.options, "--out", out), out
+
+    def responses(self, count: int) -> Path:
+        """A file of questions with their golds and the model's responses."""
+        run = self.study(self.case if count <= self.case.limit else replace(self.case, limit=count))[1]
+        rows = apart(_responses, run, count)
+        with (path := self.new_path(".csv")).open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("question", "answer", "response"), *rows])
+        return path
+
+
+def in_python(name: str, *arguments: Any, **options: Any) -> Timing:
+    """One call of our function, once the libraries are imported."""
+    return apart(_call, name, arguments, options)
+
+
+def _call(name: str, arguments: Any, options: Any) -> Timing:
+    return clock(getattr(anchorlens, name), *arguments, **options)[0]
+
+
+def _responses(run: Path, count: int) -> list[tuple[str, str, str]]:
+    rows = anchorlens.Run(run).samples.sample(count, seed=0).select("question", "answers", "response").rows()
+    return [(question, answers[0], response) for question, answers, response in rows]
+
+
+def _time_peer(*arguments: Any) -> dict[str, Timing]:
+    from timings.peers import time_steps
+
+    return time_steps(*arguments)

@@ -6,7 +6,6 @@ in --store, so a second call only fits.
 
 import argparse
 import json
-import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -123,8 +122,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="*", default=["each", "pooled", "transfer", "paper"])
     parser.add_argument("--final", action="store_true")
     given = parser.parse_args()
-    logging.basicConfig()
-    logging.getLogger("anchorlens").setLevel(logging.INFO)
+    harness.show_progress()
     worker = LocalWorker(LanguageModel(given.model, ModelOptions()))
     keys = [key for name in COMPARED for key in METHODS[name].keys(worker.identity.layers)]
     gatherer = Gatherer(worker, PromptStyle(), keys, is_correct, given.store)

@@ -1,6 +1,7 @@
 """What the benchmarks share: where the question sets are, and running our command as a user would."""
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -33,6 +34,11 @@ def options(description: str, *, detector: bool = False) -> argparse.ArgumentPar
         parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--data", default=SETS[0])
     return parser
+
+
+def show_progress() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("anchorlens").setLevel(logging.INFO)
 
 
 def timed_command(*arguments: object) -> float:

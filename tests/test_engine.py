@@ -180,6 +180,7 @@ def test_each_token_is_computed_once_and_blocked_ones_never(llama):
 
 def test_eviction_from_a_small_cache_changes_nothing(llama, monkeypatch):
     model, engine = llama
+    monkeypatch.setattr(cache, "_LEAST_POOL_ROWS", 20)
     monkeypatch.setattr(cache, "_FIRST_CAPACITY", 8)
     monkeypatch.setattr(engine, "most_cached_tokens", 30)
     rows = prompts([3, 8, 2, 9, 4, 8, 3] * 3)

@@ -38,21 +38,26 @@ def time_passes(case) -> tuple[Timing, float, float]:
     samples = [Transcript.from_json(record["transcript"]) for record in records]
     stages.read(model, [sample.block(sample.exact_question) for sample in samples], config, scored=True)
 
-    tree: dict[tuple[int, int, int], int] = {}
-    predicting = set()
+    work = _needed_work(model, samples)
+    return sum(steps, Timing(0)), work, float(np.average(rates, weights=[one.seconds for one in steps]))
+
+
+def _needed_work(model, samples) -> int:
+    """The products' FLOPs if no token were ever computed twice after the same tokens, in either stage."""
+    anatomy, tree, predicting, pairs = model.engine.anatomy, {}, set(), 0
     for sample in samples:
         for hidden in ((), sample.exact_question):
-            node = -1
-            for place, token in enumerate(sample.tokens):
-                if place not in hidden:
-                    node = tree.setdefault((node, token, place), len(tree))
-                    last = len(sample.tokens) - bool(hidden or sample.cut_off)
-                    if sample.response_start - 1 <= place < last:
-                        predicting.add(node)
-    layers, stock = model.engine.anatomy.sites["residual"], model.engine.runner.model
-    in_layers = sum(weight.numel() for layer in layers for weight in layer.parameters())
-    work = 2 * (len(tree) * in_layers + len(predicting) * stock.get_input_embeddings().weight.numel())
-    return sum(steps, Timing(0)), work, float(np.average(rates, weights=[one.seconds for one in steps]))
+            node, last = -1, len(sample.tokens) - bool(hidden or sample.cut_off)
+            seen = [(token, place) for place, token in enumerate(sample.tokens) if place not in hidden]
+            for keys, (token, place) in enumerate(seen, 1):
+                pairs += keys * ((node, token, place) not in tree)
+                node = tree.setdefault((node, token, place), len(tree))
+                if sample.response_start - 1 <= place < last:
+                    predicting.add(node)
+    in_layers = sum(weight.numel() for layer in anatomy.sites["residual"] for weight in layer.parameters())
+    in_head = model.engine.runner.model.get_input_embeddings().weight.numel()
+    in_attention = 2 * anatomy.width * anatomy.layers
+    return 2 * (len(tree) * in_layers + len(predicting) * in_head + pairs * in_attention)
 
 
 def _fastest_product(dtype, device):

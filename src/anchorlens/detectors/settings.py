@@ -48,7 +48,7 @@ def open_book_reason(question: Question, answer: str, longest_trained: int) -> s
     *passage, _ = re.split(r"\n\s*\n", question.question.strip())
     given = "\n".join([system_prompt(question), *passage])
     telling = answer.casefold() not in ("", "yes", "no")
-    if telling and re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", given, re.IGNORECASE):
+    if given and telling and re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", given, re.IGNORECASE):
         return f"The answer stands in the prompt, and the detector was calibrated closed-book. {_REMEDY}"
     return None
 

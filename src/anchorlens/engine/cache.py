@@ -10,6 +10,8 @@ Node = tuple[int, int, int]
 
 ROOT = -1
 _FIRST_CAPACITY = 2048
+# Rows that are never written cost a CPU no memory, while each growth of a pool costs a copy and new pages.
+_LEAST_POOL_ROWS = 8192
 SPARE_TOKENS = 1024
 
 
@@ -56,10 +58,11 @@ class PrefixCache:
         """Store [tokens, heads, width] `vectors`, and return the layer's whole pool."""
         pool = self._pools.get((layer, kind))
         if pool is None or len(pool) < self._capacity:
-            grown = vectors.new_empty((self._capacity, *vectors.shape[1:]))
+            grown = vectors.new_empty((max(self._capacity, _LEAST_POOL_ROWS), *vectors.shape[1:]))
             if pool is not None:
                 grown[: len(pool)] = pool
             pool = self._pools[layer, kind] = grown
+        pool = pool[: self._capacity]
         pool.index_copy_(0, slots, vectors.detach())
         return torch.index_copy(pool, 0, slots, vectors) if vectors.requires_grad else pool
 

@@ -85,7 +85,8 @@ def test_the_papers_configurations_run_on_tiny_models(path, tmp_path, monkeypatc
 def test_a_file_gives_what_python_gives_and_the_command_line_wins(tmp_path, monkeypatch):
     calls = []
     monkeypatch.setattr(anchorlens, "study", lambda **options: calls.append(options), raising=False)
-    text = 'model = ["a/b", "c/d"]\nlimit = 5\nplain = true\nsites = ["mlp", "residual"]\nout = "-x"\n'
+    text = 'model = ["a/b", "c/d"]\nlimit = 5\nplain = true\nsites = ["mlp", "residual"]\n'
+    text += 'out = "-x"\nprompt = "~/p"\n'
     (tmp_path / "c.toml").write_text(text + "[columns]\nquestion = 'Frage'\n", encoding="utf-8-sig")
     main(["study", "--model", "e/f", "--config", str(tmp_path / "c.toml")])
     expected = {
@@ -93,6 +94,7 @@ def test_a_file_gives_what_python_gives_and_the_command_line_wins(tmp_path, monk
         "plain": True,
         "sites": "mlp,residual",
         "out": "-x",
+        "prompt": f"{Path.home()}/p",
         "columns": {"question": "Frage"},
     }
     assert calls == [expected | {"model": ["e/f"]}]
@@ -106,6 +108,8 @@ def test_a_file_gives_what_python_gives_and_the_command_line_wins(tmp_path, monk
         ("limti = 5", "limti"),
         ("limti = false", "limti"),
         ("limit = [5, 6]", "limit"),
+        ("limit = false", "true or false"),
+        ("ray = 'somewhere:6379'", "may not set"),
         ("model = []", "empty"),
         ("[study]\nlimit = 5", "no heading"),
         ("trust-remote-code = true", "may not set"),

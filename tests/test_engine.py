@@ -79,6 +79,29 @@ def test_bfloat16_is_as_close_to_float32_as_the_twin_is(name):
     assert (ours - exact).norm() < 1.3 * (stock - exact).norm()
 
 
+@pytest.mark.parametrize("offset", [0, 8, 64, -64, 2400])
+def test_bfloat16_attention_stays_precise_when_keys_share_a_large_bias(offset):
+    query, key, value = torch.randn(3, 2, 2, 16, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
+    query[..., 0], key[..., 0] = 2, offset
+    mask = torch.zeros(2, 1, 16, 16, dtype=torch.bfloat16)
+    mask[0, :, -1] = torch.finfo(torch.bfloat16).min
+    exact = (query.double() @ key.double().mT / 2).softmax(-1) @ value.double()
+    error = (attention._unedited(query, key, value, mask, 0.5) - exact)[:, :, :-1]
+    assert error.norm() < 0.03 * exact.norm()
+
+
+def test_layers_may_differ_in_their_number_of_heads():
+    model = tiny.build("llama", head_dim=8)
+    model.model.layers[1] = tiny.build("llama", head_dim=8, num_attention_heads=8).model.layers[1]
+    model.model.layers[1].self_attn.config = model.config
+    engine, rows = engine_for(model), prompts([5, 40])
+    assert engine.packs
+    for row, result in zip(
+        rows, engine.run([Request(r, read=[len(r) - 1]) for r in rows], TAPS), strict=True
+    ):
+        assert_states(result, twin.run(model, row)[0])
+
+
 class DeviceTraffic(TorchDispatchMode):
     """The meta device stands in for a GPU: reading a value there fails, as does mixing in a host tensor."""
 

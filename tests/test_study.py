@@ -72,6 +72,12 @@ def test_the_recorded_command_repeats_the_run_without_a_model_pass(undisturbed, 
     assert shards == {path: path.stat().st_mtime_ns for path in undisturbed.path.rglob("*.safetensors")}
 
 
+def test_the_recorded_command_spells_any_collection_and_path(workshop, tmp_path, undrawn):
+    first = study(workshop, tmp_path, limit=10, sites={"residual"})
+    words = shlex.split(study(workshop, first, limit=10, sites={"residual"}).record["command"])
+    assert [words[words.index(option) + 1] for option in ("--sites", "--out")] == ["residual", str(tmp_path)]
+
+
 def test_more_experiments_reuse_what_is_there(workshop, tmp_path, undisturbed, undrawn):
     study(workshop, tmp_path, experiments="pathways")
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.safetensors")}

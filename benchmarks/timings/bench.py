@@ -1,8 +1,10 @@
 """What is timed, and the timings and files that several rows share."""
 
 import csv
+import sys
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +48,6 @@ class Bench:
     other_models: list[str]
     long_data: str
     _studies: dict[Case, tuple[Timing, Path]] = field(default_factory=dict)
-    _peers: dict[tuple[Any, ...], dict[str, Timing]] = field(default_factory=dict)
 
     def new_path(self, suffix: str = "") -> Path:
         (holder := self.folder / f"out-{len(list(self.folder.iterdir()))}").mkdir()
@@ -54,27 +55,22 @@ class Bench:
 
     def study(self, case: Case) -> tuple[Timing, Path]:
         if case not in self._studies:
+            if len(case.questions) < case.limit:
+                sys.exit(f"{case.data} has fewer than {case.limit:,} questions. Name a larger set.")
             out = self.new_path()
             words = ("study", *case.options, "--experiments", "pathways", "--out", out)
             self._studies[case] = command(*harness.ANCHORLENS, *words), out
         return self._studies[case]
 
-    def peer(
-        self, case: Case, name: str = "transformers", places: tuple[float, ...] = (0.5,), batch: int = 32
-    ) -> dict[str, Timing]:
-        """The time for one question in each step, from the batches at `places` of the length-sorted order."""
-        key = (case, name, places, batch)
-        if key not in self._peers:
-            self._peers[key] = apart(_time_peer, *key)
-        return self._peers[key]
+    def peer(self, case: Case, name: str = "transformers", batch: int = 32) -> dict[str, Timing]:
+        """The time for one question in each step, from a batch that is typical of our own run's."""
+        return apart(_time_peer, case, name, self.study(case)[1], batch)
 
     @cached_property
     def stock(self) -> dict[str, Timing]:
-        """One batch is timed before our own study and one after, since a machine's speed drifts."""
-        before = self.peer(self.case, places=(0.25,))
-        self.study(self.case)
-        after = self.peer(self.case, places=(0.75,))
-        return {step: (before[step] + after[step]) * 0.5 for step in before}
+        """Many rows rest on it, so it is timed twice."""
+        first, second = self.peer(self.case), self.peer(self.case)
+        return {step: (first[step] + second[step]) * 0.5 for step in first}
 
     @cached_property
     def training_case(self) -> Case:
@@ -92,6 +88,12 @@ class Bench:
         with (path := self.new_path(".csv")).open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("question", "answer", "response"), *rows])
         return path
+
+
+def installed(*modules: str) -> bool:
+    if missing := [module for module in modules if not find_spec(module)]:
+        print(f"Rows that need {', '.join(missing)} are left out: not installed.", file=sys.stderr)
+    return not missing
 
 
 def in_python(name: str, *arguments: Any, **options: Any) -> Timing:

@@ -28,7 +28,7 @@ def train(bench: Bench) -> Iterator[Row]:
 
 def score(bench: Bench) -> Iterator[Row]:
     detector, device = bench.detector[1], bench.case.device
-    for count in (50, 1000):
+    for count in (50, 500):
         rows, title = bench.responses(count), f"`score`, {count:,} responses"
         ours = command(*harness.ANCHORLENS, "score", detector, rows, "--device", device)
         yield Row(title, "command", ours, _ONE_PASS, bench.stock["clean"] * count)
@@ -41,7 +41,9 @@ def ask(bench: Bench) -> Iterator[Row]:
     case, detector = bench.case, bench.detector[1]
     question = case.questions[0].question
     ours = command(*harness.ANCHORLENS, "ask", detector, question, "--device", case.device)
-    theirs = command(sys.executable, plain.__file__, "ask", case.model, case.device, question)
+    theirs = command(
+        sys.executable, plain.__file__, "ask", case.model, case.device, question, case.max_new_tokens
+    )
     yield Row("`ask`, one question", "command", ours, "a script with `generate()`", theirs)
     ours, theirs = apart(_time_one_question, case, detector)
     yield Row("`ask`, one question", "Python, model loaded", ours, "`generate()`", theirs).at_least(1)

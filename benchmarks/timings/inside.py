@@ -1,6 +1,5 @@
 """Timings of a study's parts. Each runs in a process of its own, and imports its libraries there."""
 
-import json
 import warnings
 from pathlib import Path
 
@@ -156,5 +155,5 @@ def time_experiments(case, run: Path, names: str) -> tuple[dict[str, Timing], di
 def time_further_steps(case, run: Path) -> dict[str, Timing]:
     from timings import peers
 
-    layer = json.loads((run / "run.json").read_text())["cells"][0]["best_layer"]
-    return peers.time_further_steps(case, anchorlens.Run(run).cell(), layer)
+    opened = anchorlens.Run(run)
+    return peers.time_further_steps(case, opened.cell(), opened.curves.filter(metric="saliency")["layer"][0])

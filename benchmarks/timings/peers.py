@@ -2,10 +2,13 @@
 
 import copy
 from contextlib import contextmanager
+from dataclasses import replace
 
+import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+import anchorlens
 from anchorlens.config import PromptStyle
 from anchorlens.text.transcriber import Transcriber
 from timings.processes import clock
@@ -158,17 +161,30 @@ PEERS = {
 
 
 @torch.no_grad()
-def time_steps(case, name: str, places: tuple[float, ...], batch: int) -> dict[str, Timing]:
-    peer = PEERS[name](case)
-    prompts = sorted(peer.prompts(case.questions), key=lambda prompt: len(prompt.tokens))
+def time_steps(case, name: str, run, batch: int) -> dict[str, Timing]:
+    peer, on_gpu = PEERS[name](case), case.device == "cuda"
+    samples = anchorlens.Run(run).cell().all_transcripts
+    chosen = _typical_batch(samples, min(len(samples), batch * (_GPU_BATCH_FACTOR if on_gpu else 1)))
+    prompts = [replace(sample, tokens=sample.tokens[: sample.response_start]) for sample in chosen]
     peer.prepare(prompts)
-    size = min(len(prompts), batch * (_GPU_BATCH_FACTOR if case.device == "cuda" else 1))
-    if len(prompts[0].tokens) < 500:
-        _steps(peer, prompts[:2], 2)
-    starts = [round(place * (len(prompts) - size)) for place in places]
-    batches = [_steps(peer, prompts[start : start + size], case.max_new_tokens) for start in starts]
-    share = 1 / (size * len(batches))
-    return {step: sum((one[step] for one in batches), Timing(0)) * share for step in peer.steps}
+    if on_gpu:
+        _steps(peer, prompts, case.max_new_tokens)
+    elif len(prompts) > 2:
+        _steps(peer, prompts[:1], 2)
+    return {
+        step: timing * (1 / len(prompts))
+        for step, timing in _steps(peer, prompts, case.max_new_tokens).items()
+    }
+
+
+def _typical_batch(samples, size: int):
+    """Of the length-sorted batches, the nearest to the mean in its longest prompt and longest response."""
+    ordered = sorted(samples, key=lambda sample: sample.response_start)
+    batches = [ordered[start : start + size] for start in range(0, len(ordered) - size + 1, size)]
+    longest = np.array(
+        [np.max([(s.response_start, len(s.response_places)) for s in one], 0) for one in batches]
+    )
+    return batches[np.abs(longest - longest.mean(0)).sum(1).argmin()]
 
 
 def _steps(peer: Stock, prompts, new_tokens: int) -> dict[str, Timing]:

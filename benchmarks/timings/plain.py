@@ -42,7 +42,7 @@ def report(run, out):
         plt.close(figure)
 
 
-def ask(name, device, question):
+def ask(name, device, question, new_tokens):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     from anchorlens.config import PromptStyle
@@ -53,7 +53,7 @@ def ask(name, device, question):
     model = AutoModelForCausalLM.from_pretrained(name, dtype="bfloat16").to(device)
     prompt = PromptWriter(tokenizer, PromptStyle()).write(Question(question)).text
     inputs = tokenizer(prompt, add_special_tokens=False, return_tensors="pt").to(device)
-    print(tokenizer.decode(model.generate(**inputs, max_new_tokens=32, do_sample=False)[0]))
+    print(tokenizer.decode(model.generate(**inputs, max_new_tokens=int(new_tokens), do_sample=False)[0]))
 
 
 if __name__ == "__main__":

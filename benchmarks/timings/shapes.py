@@ -1,5 +1,7 @@
 """Random weights in real models' shapes, for a GPU that has no network or no access to the weights."""
 
+import json
+import random
 from pathlib import Path
 
 import anchorlens
@@ -26,6 +28,21 @@ def folder_for(name: str, parent: Path, device: str) -> str:
     return str(parent / name)
 
 
+def made_up_questions(folder: Path) -> tuple[str, str]:
+    """Files of short and of long questions, from the built-in ones with their subjects swapped."""
+    rows, draw = anchorlens.data("builtin").questions, random.Random(0)
+
+    def made_up() -> str:
+        row, other = draw.sample(rows, 2)
+        return row.question.replace(row.subject, other.subject)
+
+    files = {folder / "short.json": 1, folder / "long.json": 3}
+    for path, parts in files.items():
+        texts = (" ".join(made_up() for _ in range(parts)) for _ in range(20_000))
+        path.write_text(json.dumps([{"question": text, "answer": "none"} for text in texts]))
+    return tuple(map(str, files))
+
+
 def _build(name: str, folder: Path, device: str) -> None:
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
@@ -41,8 +58,6 @@ def _build(name: str, folder: Path, device: str) -> None:
 
 def _tokenizer(size: int):
     """Learnt from the built-in questions and our own prompt, and filled up with made-up words."""
-    import json
-
     from tokenizers import ByteLevelBPETokenizer, Tokenizer
     from transformers import PreTrainedTokenizerFast
 

@@ -8,31 +8,53 @@ from dataclasses import replace
 from pathlib import Path
 
 import anchorlens
-from timings import inside
-from timings.bench import Bench, Case, in_python
+from timings import inside, shapes
+from timings.bench import Bench, Case, in_python, installed
 from timings.processes import apart
 from timings.table import Row, Timing
 
 COIN = f"{Path(__file__).with_name('coin.py')}:coin"
 STOCK = "transformers"
-_CACHED = ("transformers, prefix cached", "transformers, prefix cached, states kept while generating")
+_OTHER_PEERS = {
+    "transformers, prefix cached": "transformers",
+    "transformers, prefix cached, states kept while generating": "transformers",
+    "nnsight": "nnsight",
+    "TransformerLens": "transformer_lens",
+}
 _PASSAGE_WORDS = 740
 
 
+def _record(bench: Bench, case: Case) -> dict:
+    return json.loads((bench.study(case)[1] / "run.json").read_text())
+
+
 def _beside(bench: Bench, case: Case, title: str, steps: dict[str, Timing], peer: str = STOCK) -> Row:
-    ours, run = bench.study(case)
-    if json.loads((run / "run.json").read_text())["cells"][0]["problem"]:
+    if _record(bench, case)["cells"][0]["problem"]:
         title += " (too few for probes: no knockout)"
-        steps = {name: timing for name, timing in steps.items() if name != "knockout"}
-    return Row(title, "command", ours, peer, sum(steps.values(), Timing(0)) * case.limit)
+        steps = _without("knockout", steps)
+    return Row(title, "command", bench.study(case)[0], peer, sum(steps.values(), Timing(0)) * case.limit)
+
+
+def _without(step: str, steps: dict[str, Timing]) -> dict[str, Timing]:
+    return {name: timing for name, timing in steps.items() if name != step}
+
+
+def _stages_alone(bench: Bench, case: Case, whole: Row) -> Row:
+    """On a GPU, starting up and drawing take far longer than either side's passes."""
+    seconds = sum(stage["seconds"] for stage in _record(bench, case)["stages"] if stage["tokens"])
+    return replace(whole, through="its model stages", ours=Timing(seconds)).at_least(5)
 
 
 def pathways(bench: Bench) -> Iterator[Row]:
     case, title = bench.case, f"`pathways`, {bench.case}"
-    yield _beside(bench, case, title, bench.stock).at_least(10 if case.device == "cpu" else 5)
-    for name in (*_CACHED, "nnsight", "TransformerLens"):
-        steps = bench.peer(case, name, (0.25, 0.75) if name in _CACHED else (0.25,))
-        yield _beside(bench, case, title, steps, name).at_least(2)
+    row = _beside(bench, case, title, bench.stock)
+    yield from [row.at_least(10)] if case.device == "cpu" else [row, _stages_alone(bench, case, row)]
+    yield _beside(
+        bench, case, title, _without("clean", bench.stock), f"{STOCK}, states kept while generating"
+    ).at_least(2)
+    for name, module in _OTHER_PEERS.items():
+        if installed(module):
+            yield _beside(bench, case, title, bench.peer(case, name), name).at_least(2)
     bare = replace(case, shots=0)
     yield _beside(bench, bare, f"{title}, `--shots 0`", bench.peer(bare)).at_least(3)
 
@@ -50,7 +72,8 @@ def probes(bench: Bench) -> Iterator[Row]:
         f"All probes, {bench.case}, AUROC {our_area:.3f}",
         f"scikit-learn, AUROC {their_area:.3f}",
     )
-    yield Row(title, "Python", ours, against, theirs).at_least(10)
+    is_met = theirs.seconds >= 10 * ours.seconds and our_area > their_area - 0.005
+    yield Row(title, "Python", ours, against, theirs).judged("10", is_met)
 
 
 def sizes(bench: Bench) -> Iterator[Row]:
@@ -71,18 +94,21 @@ def sizes(bench: Bench) -> Iterator[Row]:
 
 def factors(bench: Bench) -> Iterator[Row]:
     # A coin for a grader gives the probes both classes in so few questions.
-    base = replace(bench.case, limit=200, grader=COIN)
+    base = replace(bench.case, limit=200 if bench.case.device == "cpu" else 1000, grader=COIN)
     row = _beside(bench, base, f"`pathways`, {base}", bench.stock)
     yield row
     yield replace(row, through="Python", ours=in_python("study", **vars(base), **_pathways_only(bench)))
     changes = {
         "long questions": replace(base, data=bench.long_data),
         "float32": replace(base, dtype="float32"),
-        **{Path(model).name: replace(base, model=model) for model in bench.other_models},
     }
+    for name in bench.other_models:
+        changes[Path(name).name] = replace(base, model=shapes.folder_for(name, bench.folder, base.device))
     for title, case in changes.items():
-        # On a CPU, 16 such prompts are far more tokens than a product needs for its full speed.
-        yield _beside(bench, case, f"The same, {title}", bench.peer(case, batch=16))
+        # A whole batch of these two would take minutes.
+        is_slow = base.device == "cpu" and title.startswith(("float32", "SmolLM2-1.7B"))
+        row = _beside(bench, case, f"The same, {title}", bench.peer(case, batch=16 if is_slow else 32))
+        yield from [row] if base.device == "cpu" else [row, _stages_alone(bench, case, row)]
     case = replace(base, data=str(_with_passages(bench)), limit=10 if base.device == "cpu" else 200)
     yield _beside(bench, case, f"{case} with 1,000-token contexts", bench.peer(case, batch=2))
 

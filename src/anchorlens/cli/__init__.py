@@ -19,7 +19,7 @@ def program() -> None:
     for variable in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(variable, "64")
     # torch and transformers make a million lasting objects, which Python would search again and again.
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     main()
 

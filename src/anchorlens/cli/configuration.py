@@ -1,6 +1,7 @@
 """A study's options from a TOML file."""
 
 import inspect
+import os
 import tomllib
 from argparse import ArgumentParser
 from pathlib import Path
@@ -12,8 +13,9 @@ from anchorlens.errors import UserError
 
 _KEYWORDS = inspect.signature(study).parameters
 _LISTS = ("model", "data", "experiments", "sites", "positions")
-# A file may come from someone else, so it cannot ask for code to be run.
-_ONLY_TYPED = ("grader", "trust_remote_code")
+# A file may come from someone else, so it cannot run code or send your questions to a cluster.
+_ONLY_TYPED = ("grader", "trust_remote_code", "ray")
+_PATHS = ("model", "data", "prompt", "out")
 
 
 def read_configuration(path: str, parser: ArgumentParser) -> dict[str, Any]:
@@ -28,9 +30,17 @@ def read_configuration(path: str, parser: ArgumentParser) -> dict[str, Any]:
             raise UserError("an option is given twice. Delete one of its lines.")
         for name, value in keywords.items():
             _check(name, value)
+        keywords |= {name: _at_home(keywords[name]) for name in _PATHS if name in keywords}
         return vars(parser.parse_args(["study", *map("=".join, as_options(keywords))]))
     except UserError as error:
         raise UserError(f"In {path}: {error}") from error
+
+
+def _at_home(value: Any) -> Any:
+    """No shell has seen the file, so a ~ is still there."""
+    if isinstance(value, list):
+        return list(map(_at_home, value))
+    return os.path.expanduser(value) if isinstance(value, str) else value  # noqa: PTH111 (keeps ./ as it is)
 
 
 def _check(name: str, value: Any) -> None:
@@ -41,5 +51,7 @@ def _check(name: str, value: Any) -> None:
         )
     if name in _ONLY_TYPED:
         raise UserError(f"a file may not set {name}. Give that option on the command line.")
+    if isinstance(value, bool) and not isinstance(_KEYWORDS[name].default, bool):
+        raise UserError(f"{name} cannot be true or false. Give it a value, or delete its line.")
     if isinstance(value, list) and (not value or name not in _LISTS):
         raise UserError(f"{name} cannot be {'a' if value else 'an empty'} list. Give it a value.")

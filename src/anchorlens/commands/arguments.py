@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,11 @@ def as_options(keywords: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
             value = ",".join(map(str, value))
         for part in value if isinstance(value, list) else [value]:
             if part is not None and part is not False:
-                yield (option,) if part is True else (option, str(part))
+                yield (
+                    (option,)
+                    if part is True
+                    else (option, fspath(part) if isinstance(part, PathLike) else str(part))
+                )
 
 
 def several_sources(data: Any) -> list[Any]:

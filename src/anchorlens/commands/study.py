@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -95,8 +95,14 @@ def study(
 
         def command(run_experiments: Sequence[str]) -> str:
             named = [s if isinstance(s, str | PathLike) else "YOUR_ROWS.jsonl" for s in several_sources(data)]
-            given = {"model": list(sources), "data": named, "limit": limit, "grader": grader_name}
-            return _command_line(arguments | given | {"experiments": ",".join(run_experiments)})
+            models = [fspath(s) if isinstance(s, str | PathLike) else name for name, s in sources.items()]
+            given = {"model": models, "data": named, "limit": limit, "grader": grader_name}
+            chosen = {
+                "experiments": list(run_experiments),
+                "sites": config.sites,
+                "positions": config.positions,
+            }
+            return _command_line(arguments | given | chosen)
 
         # A misspelt second model should not come to light hours later.
         for source in list(sources.values())[1:]:

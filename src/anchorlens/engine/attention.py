@@ -1,12 +1,14 @@
 """Attention over packed tokens and the prefix cache, registered with transformers."""
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface, AttentionMaskInterface
@@ -15,6 +17,9 @@ from anchorlens.engine.cache import PrefixCache
 from anchorlens.engine.tiles import EditedPairs, Stack
 
 IMPLEMENTATION = "anchorlens"
+
+# From here on, bfloat16 rounds a score by more than a sixteenth.
+_LARGEST_ROUNDED_SCORE = 32
 
 T = TypeVar("T")
 
@@ -39,12 +44,12 @@ class _Scoring:
 class PackedAttention:
     """The attention of one forward pass, layer after layer."""
 
-    def __init__(self, cache: PrefixCache, slots: Tensor, stacks: list[Stack], output_rows: Tensor) -> None:
+    def __init__(self, cache: PrefixCache, slots: Tensor, stacks: list[Stack], seats: Tensor) -> None:
         self.layer = 0
         self._cache = cache
         self._slots = slots
         self._stacks = stacks
-        self._output_rows = output_rows
+        self._seats = seats
         self._prepared: dict[Hashable, Any] = {}
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, rule: LayerRule, scoring: _Scoring) -> Tensor:
@@ -64,7 +69,16 @@ class PackedAttention:
                 outputs.append(self._attend_stack(*arguments))
         self.layer += 1
         joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-        return joined.index_select(0, self._on(self._output_rows, device)).unflatten(0, query.shape[:2])
+        return joined.index_select(0, self._output_rows(query.shape[1], device)).unflatten(0, query.shape[:2])
+
+    def _output_rows(self, heads: int, device: torch.device) -> Tensor:
+        """Each token's and head's row among the stacks' [tiles, heads, queries] outputs, laid end to end."""
+
+        def make() -> Tensor:
+            before, queries, rank = self._seats[:, :, None]
+            return (before * heads + torch.arange(heads) * queries + rank).flatten().to(device)
+
+        return self._once((heads, device), make)
 
     def _attend_stack(
         self,
@@ -81,11 +95,8 @@ class PackedAttention:
         folded = self._gathered(query, stack.rows).view(*key.shape[:2], -1, query.shape[2])
         if stack.blocks or stack.scales or scoring.softcap or scoring.sinks is not None:
             output = self._weights(stack, layer, folded, key, mask, scoring).to(value.dtype) @ value
-        elif key.is_cpu and key.dtype == torch.bfloat16:
-            # The CPU's fused kernel takes nearly twice as long as two bfloat16 products do.
-            output = torch.add(mask, folded @ key.mT, alpha=scoring.scaling).softmax(-1) @ value
         else:
-            output = scaled_dot_product_attention(folded, key, value, mask, scale=scoring.scaling)
+            output = _unedited(folded, key, value, mask, scoring.scaling)
         return output.flatten(0, 2)
 
     def _gathered(self, vectors: Tensor, index: Tensor) -> Tensor:
@@ -146,6 +157,19 @@ class PackedAttention:
         if name not in self._prepared:
             self._prepared[name] = make()
         return self._prepared[name]
+
+
+def _unedited(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float) -> Tensor:
+    if key.is_cpu and key.dtype == torch.bfloat16:
+        # The CPU's fused kernel takes nearly twice as long as two products, but it does not round the scores.
+        scores = torch.add(mask, query @ key.mT, alpha=scaling)
+        peaks = scores.amax(-1).abs()
+        # A padding query's peak is the mask's own value.
+        if not ((peaks >= _LARGEST_ROUNDED_SCORE) & (peaks < 1e30)).any():
+            return scores.softmax(-1) @ value
+    # Not cuDNN's kernel, which makes a plan for each new shape.
+    with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]) if key.is_cuda else nullcontext():
+        return scaled_dot_product_attention(query, key, value, mask, scale=scaling)
 
 
 # Not a keyword argument, because some architectures drop those on the way to attention.

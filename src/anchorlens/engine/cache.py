@@ -58,7 +58,8 @@ class PrefixCache:
         """Store [tokens, heads, width] `vectors`, and return the layer's whole pool."""
         pool = self._pools.get((layer, kind))
         if pool is None or len(pool) < self._capacity:
-            grown = vectors.new_empty((max(self._capacity, _LEAST_POOL_ROWS), *vectors.shape[1:]))
+            rows = max(self._capacity, _LEAST_POOL_ROWS) if vectors.is_cpu else self._capacity
+            grown = vectors.new_empty((rows, *vectors.shape[1:]))
             if pool is not None:
                 grown[: len(pool)] = pool
             pool = self._pools[layer, kind] = grown

@@ -62,8 +62,8 @@ class Runner:
                 tokens.append(piece.job.tokens[place])
                 places.append(place)
             slots += piece.job.slots[piece.start : piece.stop]
-        stacks, output_rows = lay_out(pieces, self.tile_shape, self.anatomy.layers, self.anatomy.heads)
-        attention = PackedAttention(cache, torch.tensor(slots), stacks, output_rows)
+        stacks, seats = lay_out(pieces, self.tile_shape, self.anatomy.layers, self.anatomy.heads)
+        attention = PackedAttention(cache, torch.tensor(slots), stacks, seats)
         entered = current_pass.set(attention)
         try:
             # With no mask at all, transformers would take each jump in position for a new sequence.

@@ -66,10 +66,10 @@ class _Tile:
 
 
 def lay_out(pieces: Sequence[Piece], shape: TileShape, layers: int, heads: int) -> tuple[list[Stack], Tensor]:
-    """The stacks, and each token's and head's row in their [tiles, heads, queries] outputs, end to end."""
+    """The stacks, and [3, tokens]: the queries before each token's tile, those in it, and its rank there."""
     first_rows = np.cumsum([0, *map(len, pieces)])
     stacks = []
-    output_rows = np.empty((first_rows[-1], heads), dtype=np.int64)
+    seats = np.empty((3, first_rows[-1]), dtype=np.int64)
     outputs = 0
     for decoding, queries in ((True, shape.decoding_queries), (False, shape.prompt_queries)):
         pairs = zip(pieces, first_rows, strict=False)
@@ -78,12 +78,12 @@ def lay_out(pieces: Sequence[Piece], shape: TileShape, layers: int, heads: int) 
         for tiles in _group_by_keys(list(_cut_into_tiles(alike, queries)), shape.key_spread):
             stacks.append(_stack(tiles, queries, layers, heads))
             for tile in tiles:
-                cells = np.arange(outputs, outputs + heads * queries).reshape(heads, queries).T
                 for part in tile.fragments:
-                    size = len(part.piece)
-                    output_rows[part.first_row :][:size] = cells[part.first_query :][:size]
-                outputs += cells.size
-    return stacks, torch.from_numpy(output_rows).flatten()
+                    span = np.arange(len(part.piece))
+                    seats[:2, part.first_row + span] = [[outputs], [queries]]
+                    seats[2, part.first_row + span] = part.first_query + span
+                outputs += queries
+    return stacks, torch.from_numpy(seats)
 
 
 def _cut_into_tiles(pieces: list[tuple[Piece, int]], queries: int) -> Iterator[_Tile]:

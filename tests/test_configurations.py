@@ -110,6 +110,8 @@ def test_a_file_gives_what_python_gives_and_the_command_line_wins(tmp_path, monk
         ("limit = [5, 6]", "limit"),
         ("limit = false", "true or false"),
         ("ray = 'somewhere:6379'", "may not set"),
+        ("", "no option"),
+        ("out = ''", "empty"),
         ("model = []", "empty"),
         ("[study]\nlimit = 5", "no heading"),
         ("trust-remote-code = true", "may not set"),

@@ -26,6 +26,8 @@ def read_configuration(path: str, parser: ArgumentParser) -> dict[str, Any]:
         raise UserError(f"--config needs a UTF-8 TOML file, and {path} is not one: {error}") from error
     keywords = {name.lower().replace("-", "_"): value for name, value in written.items()}
     try:
+        if not keywords:
+            raise UserError("no option is set. Write lines such as limit = 100.")
         if len(keywords) < len(written):
             raise UserError("an option is given twice. Delete one of its lines.")
         for name, value in keywords.items():
@@ -53,5 +55,7 @@ def _check(name: str, value: Any) -> None:
         raise UserError(f"a file may not set {name}. Give that option on the command line.")
     if isinstance(value, bool) and not isinstance(_KEYWORDS[name].default, bool):
         raise UserError(f"{name} cannot be true or false. Give it a value, or delete its line.")
-    if isinstance(value, list) and (not value or name not in _LISTS):
-        raise UserError(f"{name} cannot be {'a' if value else 'an empty'} list. Give it a value.")
+    if value in ("", []):
+        raise UserError(f"{name} is empty. Give it a value, or delete its line.")
+    if isinstance(value, list) and name not in _LISTS:
+        raise UserError(f"{name} cannot be a list. Give it one value.")

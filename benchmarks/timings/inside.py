@@ -1,6 +1,7 @@
 """Timings of a study's parts. Each runs in a process of its own, and imports its libraries there."""
 
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +22,14 @@ def time_passes(case) -> tuple[Timing, float, float]:
     from anchorlens.transcript import Transcript
 
     model = LanguageModel(case.model, ModelOptions(case.dtype, case.device))
-    product, product_work = _fastest_product(getattr(torch, case.dtype), case.device)
+    multiply, product_work = _fastest_product(getattr(torch, case.dtype), case.device)
     step, steps, rates = Session.step, [], []
 
     def timed_step(session):
         timing, finished = clock(step, session)
         steps.append(timing)
         # The machine's speed drifts, so its rate is taken after every pass.
-        rates.append(product_work / clock(product)[0].seconds)
+        rates.append(product_work / clock(multiply)[0].seconds)
         return finished
 
     Session.step = timed_step
@@ -68,17 +69,17 @@ def _fastest_product(dtype, device):
     if device == "cpu":
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, len(rows))
 
-    def product():
+    def multiply():
         if device == "cpu":
             return torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")
         return rows @ weight.T
 
-    product()
-    return product, 2 * len(rows) * size * size
+    multiply()
+    return multiply, 2 * len(rows) * size * size
 
 
 def time_probes(run: Path) -> tuple[Timing, Timing, tuple[float, float]]:
-    """Ours for every layer, seed and fold. scikit-learn's is scaled up from one seed of two layers."""
+    """Ours for every layer, seed and fold. The peer's is scaled up from one seed of every fourth layer."""
     from anchorlens.probes.crossfit import crossfit, out_of_fold
     from anchorlens.probes.folds import FOLDS
     from anchorlens.probes.intervals import auroc
@@ -86,23 +87,27 @@ def time_probes(run: Path) -> tuple[Timing, Timing, tuple[float, float]]:
     opened = anchorlens.Run(run)
     cell = opened.cell()
     layers = [states.contiguous() for states in opened.states()[cell.probed].unbind(1)]
+    crossfit(layers[0], cell.correct, cell.folds)
     ours, fits = clock(lambda: [crossfit(states, cell.correct, cell.folds) for states in layers])
-    sampled, folds = (len(layers) // 4, 3 * len(layers) // 4), cell.folds[0]
-    theirs, areas = Timing(0), []
-    for layer in sampled:
-        features, scores = layers[layer].float().numpy(), np.empty(len(folds))
-        for fold in range(FOLDS):
-            training, inner = folds != fold, folds[folds != fold] == (fold + 1) % FOLDS
-            split = [(np.flatnonzero(~inner), np.flatnonzero(inner))]
-            timing, probe = clock(_tuned(split).fit, features[training], cell.correct[training])
-            theirs, scores[~training] = theirs + timing, probe.decision_function(features[~training])
-        own = out_of_fold(fits[layer].linear.logits(layers[layer]).numpy(), cell.folds)[0]
-        areas.append([auroc(own, cell.correct), auroc(scores, cell.correct)])
+    sampled, folds, problems = range(1, len(layers), 4), cell.folds[0], []
+    for layer, fold in product(sampled, range(FOLDS)):
+        inner = folds[folds != fold] == (fold + 1) % FOLDS
+        split = [(np.flatnonzero(~inner), np.flatnonzero(inner))]
+        problems.append((layers[layer].float().numpy()[folds != fold], cell.correct[folds != fold], split))
+    theirs, probes = _scikit_learn(problems)
+    areas = []
+    for rank, layer in enumerate(sampled):
+        features = layers[layer].float()
+        scores = np.stack(
+            [probe.decision_function(features.numpy()) for probe in probes[rank * FOLDS :][:FOLDS]]
+        )
+        both = (fits[layer].linear.logits(features).numpy()[:FOLDS], scores)
+        areas.append([auroc(out_of_fold(one, folds[None])[0], cell.correct) for one in both])
     return ours, theirs * (len(cell.folds) * len(layers) / len(sampled)), tuple(np.mean(areas, axis=0))
 
 
 def time_probe_search(run: Path) -> Timing:
-    """A tuned probe for each site and layer of each training fold, scaled up from three."""
+    """A tuned probe for each site and layer of each training fold, scaled up from one fold and site."""
     from anchorlens.config import SITES
     from anchorlens.probes.folds import FOLDS, SEEDS
 
@@ -110,13 +115,24 @@ def time_probe_search(run: Path) -> Timing:
     cell = opened.cell()
     training = cell.folds[0] != 0
     layers = opened.states()[cell.probed][training].float().numpy().swapaxes(0, 1)
-    sampled = layers[[0, len(layers) // 2, -1]]
-    timings = [clock(_tuned(FOLDS).fit, features, cell.correct[training])[0] for features in sampled]
-    return sum(timings, Timing(0)) * (SEEDS * FOLDS * len(SITES) * len(layers) / len(sampled))
+    timing, _ = _scikit_learn([(features, cell.correct[training], FOLDS) for features in layers])
+    return timing * (SEEDS * FOLDS * len(SITES))
 
 
-def _tuned(splits):
-    """Each strength starts from the solution for the one before."""
+def _scikit_learn(problems) -> tuple[Timing, list]:
+    """A process for each core: threads make so small a fit many times slower."""
+    from joblib import Parallel, delayed, parallel_config
+    from joblib.externals.loky import get_reusable_executor
+
+    with parallel_config("loky", inner_max_num_threads=1), Parallel(-1, max_nbytes=None) as parallel:
+        for _ in range(2):  # The first round starts the processes.
+            timing, probes = clock(parallel, [delayed(_tuned_probe)(*problem) for problem in problems])
+    get_reusable_executor().shutdown()
+    return Timing(timing.seconds), probes
+
+
+def _tuned_probe(features, labels, splits):
+    """Each strength starts from the solution for the one before, and log loss chooses."""
     from sklearn.linear_model import LogisticRegressionCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -124,8 +140,14 @@ def _tuned(splits):
     from anchorlens.probes.crossfit import STRENGTHS
 
     warnings.simplefilter("ignore", FutureWarning)
-    options = {"class_weight": "balanced", "scoring": "roc_auc", "max_iter": 1000}
-    return make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=list(STRENGTHS), cv=splits, **options))
+    options = {"class_weight": "balanced", "scoring": _balanced_log_likelihood, "max_iter": 1000}
+    probe = LogisticRegressionCV(Cs=list(STRENGTHS), cv=splits, **options)
+    return make_pipeline(StandardScaler(), probe).fit(features, labels)
+
+
+def _balanced_log_likelihood(probe, features, labels) -> float:
+    logits, right = probe.decision_function(features), labels > 0
+    return -np.logaddexp(0, -logits[right]).mean() - np.logaddexp(0, logits[~right]).mean()
 
 
 def time_experiments(case, run: Path, names: str) -> tuple[dict[str, Timing], dict[str, int]]:

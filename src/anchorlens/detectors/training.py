@@ -55,7 +55,7 @@ class Training:
         features: Tensor | None = None,
         labels: Tensor | None = None,
         weights: Tensor | None = None,
-        emphasis: Tensor | float = 1.0,
+        emphasis: Tensor | None = None,
     ) -> Fit:
         """A logistic regression, with the strength whose held-out AUROC is best. Classes weigh the same."""
         features = side_by_side(self.examples.evidence, keys) if features is None else features
@@ -64,10 +64,7 @@ class Training:
         design, grid = Design(features, emphasis), torch.tensor(strengths)
         members = (self._folds != torch.arange(FOLDS)[:, None]) * weights
         inner = design.fit(
-            labels.expand(FOLDS * len(grid), -1),
-            members.repeat(len(grid), 1),
-            grid.repeat_interleave(FOLDS),
-            _CHOOSING_TOLERANCE,
+            labels.expand(FOLDS, -1), members, grid[:, None].expand(-1, FOLDS), _CHOOSING_TOLERANCE
         )
         held_out = inner.logits(features).view(len(grid), FOLDS, -1)[
             :, self._folds, torch.arange(len(labels))

@@ -33,6 +33,7 @@ def crossfit(
     features: Tensor, labels: np.ndarray, folds: np.ndarray, strengths: Sequence[float] = STRENGTHS
 ) -> FoldProbes:
     """`folds` is [seeds, rows]. `labels` is [rows], or [seeds × folds, rows] if each probe has its own."""
+    features = features.float()
     design = Design(features)
     fold_of = torch.from_numpy(folds).repeat_interleave(FOLDS, dim=0)
     probes = torch.arange(len(fold_of))
@@ -42,10 +43,7 @@ def crossfit(
 
     grid = torch.tensor(strengths)
     inner = design.fit(
-        targets.repeat(len(grid), 1),
-        (training & ~following).repeat(len(grid), 1),
-        grid.repeat_interleave(len(probes)),
-        _CHOOSING_TOLERANCE,
+        targets, training & ~following, grid[:, None].expand(-1, len(probes)), _CHOOSING_TOLERANCE
     )
     logits = inner.logits(features).unflatten(0, (len(grid), -1))
     validating = following

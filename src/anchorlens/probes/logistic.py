@@ -32,18 +32,21 @@ class Linear:
 class Design:
     """One matrix of features, prepared once for any number of fits."""
 
-    def __init__(self, features: Tensor, emphasis: Tensor | float = 1.0) -> None:
+    def __init__(self, features: Tensor, emphasis: Tensor | None = None) -> None:
         """A feature is standardised to a spread of `emphasis`, so a larger one is penalised less."""
-        self._emphasis = emphasis
+        self._emphasis = 1.0 if emphasis is None else emphasis
         features = features.float()
         # Only for the arithmetic: each fit standardises by its own rows.
         self._centre = features.mean(0)
         centred = features - self._centre
-        spread = centred.square().mean(0).sqrt()
+        squares = centred.square()
+        spread = squares.mean(0).sqrt()
         varies = spread > 1e-6 * self._centre.abs()
         self._spread = spread.where(varies, 1.0)
         self._values = centred.mul_(varies / self._spread)
-        self._directions, self._variances = _leading_directions(self._values * emphasis)
+        self._squares = torch.square(self._values, out=squares)
+        emphasised = self._values if emphasis is None else self._values * emphasis
+        self._directions, self._variances = _leading_directions(emphasised)
 
     def fit(
         self,
@@ -53,43 +56,54 @@ class Design:
         tolerance: float,
         start: Linear | None = None,
     ) -> Linear:
-        """`labels` and weights `members`: [probes, rows]. `tolerance` is relative to the gradient at 0."""
+        """`labels` and weights `members`: [probes, rows]. `tolerance` is relative to the gradient at 0.
+
+        `strengths` is [probes], or [tries, probes] to fit all the probes again for each try.
+        """
         values = self._values
         member, target = members.float(), labels.float()
         count = member.sum(1, keepdim=True)
         positives = (member * target).sum(1, keepdim=True)
         class_sizes = torch.where(labels, positives, count - positives).clamp_(min=1)
-        cost = member * (strengths[:, None] * count / 2) / class_sizes
+        cost = member * (count / 2) / class_sizes
         mean = member @ values / count
-        variance = member @ values.square() / count - mean.square()
+        variance = member @ self._squares / count - mean.square()
         # A feature that is constant on a probe's own rows gets no weight.
         scale = variance.rsqrt().where(variance > 1e-5, 0.0) * self._emphasis
         problem = _Problem(target, cost, mean, scale)
         point = values.new_zeros(len(labels), values.shape[1] + 1)
-        goal = tolerance * self._gradient(problem, point, torch.full_like(target, 0.5)).norm(dim=1)
+        gradient = self._gradient(problem, point, torch.full_like(target, 0.5))
+        # The strength only multiplies the cost and that gradient, so the tries share all the above.
+        probes, strength = torch.arange(strengths.numel()) % len(labels), strengths.reshape(-1, 1)
+        problem, point, gradient = problem.only(probes), point[probes], gradient[probes] * strength
+        problem.cost.mul_(strength)
+        mean, scale, goal = problem.mean, problem.scale, tolerance * gradient.norm(dim=1)
+        logits = torch.zeros_like(problem.target)
         if start is not None:
             weights = start.weights * self._spread
             bias = start.bias + start.weights @ self._centre + (weights * mean).sum(1)
             point = torch.cat([(weights / scale).where(scale > 0, 0.0), bias[:, None]], dim=1)
-        point = self._minimise(problem, point, goal)
+            logits = self._logits(problem, point)
+            gradient = self._gradient(problem, point, logits.sigmoid())
+        point = self._minimise(problem, point, logits, gradient, goal)
         weights = point[:, :-1] * scale
         raw = weights / self._spread
         return Linear(raw, point[:, -1] - (weights * mean).sum(1) - raw @ self._centre)
 
-    def _minimise(self, problem: "_Problem", point: Tensor, goal: Tensor) -> Tensor:
+    def _minimise(
+        self, problem: "_Problem", point: Tensor, logits: Tensor, gradient: Tensor, goal: Tensor
+    ) -> Tensor:
         """Preconditioned conjugate gradients. A probe leaves the batch once it has converged."""
         solved = point.clone()
         active = torch.arange(len(point), device=point.device)
-        logits = self._logits(problem, point)
+        probability = logits.sigmoid()
         direction, last_gradient = torch.zeros_like(point), torch.zeros_like(point)
         last_slope = torch.ones_like(goal)
         for _ in range(_MOST_ITERATIONS):
-            probability = logits.sigmoid()
-            gradient = self._gradient(problem, point, probability)
-            going = gradient.norm(dim=1) > goal
-            if not going.all():
+            [going] = torch.where(gradient.norm(dim=1) > goal)
+            if len(going) < len(point):
                 solved[active] = point
-                if not going.any():
+                if not len(going):
                     return solved
                 problem = problem.only(going)
                 state = (
@@ -104,7 +118,7 @@ class Design:
                     last_slope,
                 )
                 active, goal, point, logits, probability, gradient, direction, last_gradient, last_slope = (
-                    part[going] for part in state
+                    part.index_select(0, going) for part in state
                 )
             curvature = problem.cost * probability * (1 - probability)
             descent = self._precondition(gradient, curvature)
@@ -114,7 +128,8 @@ class Design:
             change = self._logits(problem, direction)
             step = _line_search(problem, point, direction, logits, change, gradient, curvature)
             point = torch.addcmul(point, step, direction)
-            logits = logits.addcmul_(step, change)
+            probability = logits.addcmul_(step, change).sigmoid()
+            gradient = self._gradient(problem, point, probability)
         solved[active] = point
         return solved
 
@@ -147,7 +162,7 @@ class _Problem:
     scale: Tensor
 
     def only(self, chosen: Tensor) -> "_Problem":
-        return _Problem(self.target[chosen], self.cost[chosen], self.mean[chosen], self.scale[chosen])
+        return _Problem(*(part.index_select(0, chosen) for part in vars(self).values()))
 
 
 def _line_search(

@@ -66,7 +66,7 @@ def verdicts(run: anchorlens.Run):
 
 
 def verdict(row: dict) -> str:
-    form = {"points": "+.0f", "log10": "+.2f", "auroc": "+.3f", "dip": ".3f"}[row["unit"]]
+    form = {"points": "+z.0f", "log10": "+.2f", "auroc": "+.3f", "dip": ".3f"}[row["unit"]]
     overall, within = (
         "–" if row[name] is None else format(row[name], form) for name in ("value", "within_value")
     )

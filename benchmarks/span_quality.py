@@ -15,8 +15,8 @@ from scipy.optimize import minimize
 
 from anchorlens.records import Question, Span
 from anchorlens.text.answer_clues import Asked, candidates_with_clues
-from anchorlens.text.answer_span import answer_span, opening_sentences
-from anchorlens.text.question_spans import question_spans
+from anchorlens.text.answer_span import opening_sentences
+from anchorlens.text.spans import answer_span, question_spans
 from anchorlens.text.words import span_of
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 
 from anchorlens.errors import UserError
 from anchorlens.records import Question
-from anchorlens.text.answer_span import answer_span
-from anchorlens.text.question_spans import question_spans
-from anchorlens.text.words import sentence_spans
+from anchorlens.text.spans import answer_span, question_spans, sentence_spans
 
 PIECES = ["What", "who", "is", "the", "of", "and", "The", "Peru", "capital", "A", "No", "May", "1994", "3.5"]
 PIECES += ["J.", "'s", "İ", "的", "首都", "の", "é", "answer:", "yes"]

@@ -13,9 +13,9 @@ from anchorlens.engine.conductor import Routine
 from anchorlens.errors import TooLong
 from anchorlens.language_model import LanguageModel
 from anchorlens.records import Question, Span
+from anchorlens.text.spans import sentence_spans
 from anchorlens.text.thinking import visible_start
 from anchorlens.text.transcriber import Transcriber
-from anchorlens.text.words import sentence_spans
 from anchorlens.transcript import Transcript
 
 _CHECKING = "Is that true or false?"

@@ -8,9 +8,8 @@ from typing import Any
 from anchorlens.config import PromptStyle
 from anchorlens.errors import UserError
 from anchorlens.records import Question, Span
-from anchorlens.text.answer_span import answer_span
 from anchorlens.text.prompts import PromptWriter
-from anchorlens.text.question_spans import question_spans
+from anchorlens.text.spans import answer_span, question_spans
 from anchorlens.text.thinking import can_think, visible_start
 from anchorlens.text.tokenising import Encoder
 from anchorlens.transcript import Places, Transcript

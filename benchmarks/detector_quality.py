@@ -7,6 +7,7 @@ in --store, so a second call only fits.
 import argparse
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import harness
@@ -26,6 +27,7 @@ from anchorlens.pipeline.workers import LocalWorker
 from anchorlens.probes.folds import group_questions
 from anchorlens.probes.intervals import Bootstrap, auroc
 from anchorlens.records import QuestionSet
+from anchorlens.store import Shard
 from anchorlens.text.grading import is_correct
 
 COMPARED = [name for name in METHODS if name != "p_true" and not name.startswith("reweight")]
@@ -101,7 +103,7 @@ def transfer(trains: list[Examples], tests: list[Examples]) -> None:
         )
 
 
-def beside_the_paper(gatherer: Gatherer, train: Examples, test: Examples) -> dict[str, list[float]]:
+def beside_the_paper(gatherer: Gatherer, train: Examples, test: Examples) -> Shard:
     """Each method's AUROC with its interval, all fitted on the few responses that `reweight` takes."""
     scores = {name: risks(scorer, test) for name, scorer in fitted(train, BESIDE_THE_PAPER).items()}
     # It needs no training, so only the test responses get its pass.
@@ -110,7 +112,8 @@ def beside_the_paper(gatherer: Gatherer, train: Examples, test: Examples) -> dic
     scores["p_true"] = -checked.evidence[evidence.P_TRUE][:, 0].numpy()
     bootstrap = Bootstrap(group_questions(answered), 1, 0)
     areas = {name: bootstrap.auroc(risk, ~test.column("correct")) for name, risk in scores.items()}
-    return {name: [area.value[0], *area.interval()[:, 0], int(area.n[0])] for name, area in areas.items()}
+    found = {name: [area.value[0], *area.interval()[:, 0], int(area.n[0])] for name, area in areas.items()}
+    return Shard(records=[found])
 
 
 def main() -> None:
@@ -127,8 +130,8 @@ def main() -> None:
     keys = [key for name in COMPARED for key in METHODS[name].keys(worker.identity.layers)]
     gatherer = Gatherer(worker, PromptStyle(), keys, is_correct, given.store)
     trains, tests = [], []
-    for source in given.data:
-        data = anchorlens.data(source, limit=given.limit)
+    sets = [anchorlens.data(source, limit=given.limit) for source in given.data]
+    for data in sets:
         train, test = set_aside(gatherer.training_examples(data, 0, mixed=True), data.questions, 0)
         train, test = (train, test) if given.final else set_aside(train, data.questions, 1)
         trains.append(train)
@@ -146,13 +149,13 @@ def main() -> None:
     if "transfer" in given.tables:
         transfer(trains, greedy)
     if "paper" in given.tables:
-        path = given.store / f"paper{'' if given.final else '-development'}.json"
-        found = json.loads(path.read_text()) if path.exists() else {}
-        for train, test in zip(trains, greedy, strict=True):
-            if (name := test.rows[0].data) not in found:
-                found[name] = beside_the_paper(gatherer, of_style(train, OWN), test)
-                path.write_text(json.dumps(found, indent=1))
-            print(name, *(f"{method} {area[0]:.3f}" for method, area in found[name].items()), flush=True)
+        name, found = "paper" if given.final else "paper-development", {}
+        for data, train, test in zip(sets, trains, greedy, strict=True):
+            compute = partial(beside_the_paper, gatherer, of_style(train, OWN), test)
+            [areas] = gatherer.stages(data).computed(name, BESIDE_THE_PAPER, compute).records()
+            found[data.name] = areas
+            print(data.name, *(f"{method} {area[0]:.3f}" for method, area in areas.items()), flush=True)
+        (given.store / f"{name}.json").write_text(json.dumps(found, indent=1))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import harness
 import polars as pl
+from timings.processes import command
 
 KILLS = 20
 
@@ -53,7 +54,7 @@ def main() -> None:
             process.kill()
             process.communicate()
             hits += process.returncode != 0
-        harness.timed_command(*study, killed)
+        command(*harness.ANCHORLENS, *study, killed)
         print(f"{hits} kills, then the same result: {same(calm, killed)}", flush=True)
 
         racing = [start(raced), start(raced)]
@@ -69,7 +70,7 @@ def main() -> None:
             ballast.write_bytes(os.urandom(shutil.disk_usage(given.small_disk).free - 200_000))
             message = process.communicate()[1].decode().splitlines()[-1]
             ballast.unlink()
-            harness.timed_command(*study, out)
+            command(*harness.ANCHORLENS, *study, out)
             print(f"full disk exits {process.returncode} ({message}); then the same: {same(calm, out)}")
 
 

@@ -41,14 +41,6 @@ def show_progress() -> None:
     logging.getLogger("anchorlens").setLevel(logging.INFO)
 
 
-def timed_command(*arguments: object) -> float:
-    started = time.perf_counter()
-    done = subprocess.run([*ANCHORLENS, *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return time.perf_counter() - started
-
-
 @contextmanager
 def server(command: Sequence[str], port: int) -> Iterator[subprocess.Popen]:
     """Runs a server on loopback until the block ends."""

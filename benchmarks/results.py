@@ -12,17 +12,16 @@ import polars as pl
 
 import anchorlens
 from anchorlens.config import DEFAULT_EXPERIMENTS, DEFAULT_MODEL
+from anchorlens.experiments.verdicts import ENTANGLED, EXPLAINED
 from anchorlens.reporting.names import data_styles
+from anchorlens.reporting.tables import number
 from anchorlens.run_format import CLAIMS
 
 HERE = Path(__file__).parent
 DOCS, RUNS, DETECTORS = HERE.parent / "docs", Path("runs/results"), Path("runs/detector-quality")
 STUDIES = {"360M": (1500, "all"), "1.7B": (1000, DEFAULT_EXPERIMENTS)}
 FIGURES = ("answer_accuracy", "idk_rate", "delta_p", "answer_accuracy_by_prediction")
-SHORT_VERDICTS = {
-    "holds, but not beyond what the prediction explains": "explained",
-    "holds, but cannot be told apart from the prediction": "entangled",
-}
+SHORT_VERDICTS = {EXPLAINED: "explained", ENTANGLED: "entangled"}
 # Luo et al., arXiv 2601.07422, on Llama-3-8B: PopQA, TriviaQA, HotpotQA and NQ.
 PAPER = {
     "p_true": (0.559, 0.499, 0.521, 0.533),
@@ -66,11 +65,9 @@ def verdicts(run: anchorlens.Run):
 
 
 def verdict(row: dict) -> str:
-    form = {"points": "+z.0f", "log10": "+.2f", "auroc": "+.3f", "dip": ".3f"}[row["unit"]]
-    overall, within = (
-        "–" if row[name] is None else format(row[name], form) for name in ("value", "within_value")
-    )
-    return f"{SHORT_VERDICTS.get(row['verdict'], row['verdict'])} ({overall}; {within})".replace("-", "−")
+    form = {"points": (0, "+"), "log10": (2, "+"), "auroc": (3, "+"), "dip": (3, "")}[row["unit"]]
+    overall, within = number(row["value"], *form), number(row["within_value"], *form)
+    return f"{SHORT_VERDICTS.get(row['verdict'], row['verdict'])} ({overall}; {within})"
 
 
 def detectors(found: dict):

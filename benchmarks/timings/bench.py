@@ -11,6 +11,7 @@ from typing import Any
 import harness
 
 import anchorlens
+from anchorlens.commands.arguments import as_options
 from timings.processes import apart, clock, command
 from timings.table import Timing
 
@@ -32,9 +33,8 @@ class Case:
         return f"{self.limit:,} questions"
 
     @property
-    def options(self) -> list[Any]:
-        given = {name.replace("_", "-"): value for name, value in vars(self).items() if value is not None}
-        return [word for name, value in given.items() for word in (f"--{name}", value)]
+    def options(self) -> list[str]:
+        return [word for pair in as_options(vars(self)) for word in pair]
 
     @property
     def questions(self) -> Any:

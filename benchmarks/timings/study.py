@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import anchorlens
+from anchorlens.run_record import read_record
 from timings import inside, shapes
 from timings.bench import Bench, Case, in_python, installed
 from timings.processes import apart
@@ -25,7 +26,7 @@ _PASSAGE_WORDS = 740
 
 
 def _record(bench: Bench, case: Case) -> dict:
-    return json.loads((bench.study(case)[1] / "run.json").read_text())
+    return read_record(bench.study(case)[1])
 
 
 def _beside(bench: Bench, case: Case, title: str, steps: dict[str, Timing], peer: str = STOCK) -> Row:

@@ -27,12 +27,10 @@ def as_options(keywords: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
         elif name in ("experiments", "sites", "positions") and isinstance(value, list | tuple):
             value = ",".join(map(str, value))
         for part in value if isinstance(value, list) else [value]:
-            if part is not None and part is not False:
-                yield (
-                    (option,)
-                    if part is True
-                    else (option, fspath(part) if isinstance(part, PathLike) else str(part))
-                )
+            if part is True:
+                yield (option,)
+            elif part is not None and part is not False:
+                yield option, fspath(part) if isinstance(part, PathLike) else str(part)
 
 
 def several_sources(data: Any) -> list[Any]:
